@@ -1,0 +1,6 @@
+"""`jaxrl-tab verify`."""
+
+
+def verify() -> None:
+    """Check claims on random MDPs."""
+    raise NotImplementedError

@@ -1,0 +1,200 @@
+"""`map_members`: the one place that runs a function of one MDP over a batch."""
+
+import contextvars
+import functools
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_tab import memory
+from jaxrl_tab.engine.kernels import Kernel, MemberFunction
+from jaxrl_tab.engine.progress import Progress
+from jaxrl_tab.engine.workers import core_count, share_out
+from jaxrl_tab.errors import InputError, TooLargeError
+from jaxrl_tab.precision import float64, is_traced
+
+_CHUNKS_PER_CORE = 4  # Members differ in cost, so spare chunks even the load.
+_CHUNK_WORK = 4e8  # About a fifth of a second, so that Ctrl-C and progress are prompt.
+_CHUNK_BYTES = 4e6
+_WORKING_COPIES = 6  # What `vmap` may hold at once, in members and their results.
+_INLINE_WORK = 2e5  # Below this, waking a thread takes longer than the job.
+
+_settings: contextvars.ContextVar[tuple[str | None, int | None]]
+_settings = contextvars.ContextVar("engine_settings", default=(None, None))
+
+
+@contextmanager
+def configure(*, strategy: str | None = None, chunk_size: int | None = None) -> Iterator[None]:
+    """Override the engine's choices inside a `with` block.
+
+    `strategy="map"` runs members one by one on every core, and is the default on a CPU.
+    `strategy="vmap"` runs a chunk side by side, and is the default on an accelerator.
+    """
+    if strategy not in (None, "map", "vmap"):
+        raise InputError(f'strategy must be "map" or "vmap", not {strategy!r}')
+    token = _settings.set(
+        (strategy, None if chunk_size is None else count("chunk_size", chunk_size))
+    )
+    try:
+        yield
+    finally:
+        _settings.reset(token)
+
+
+def count(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
+    """`value` as an int within limits. A float such as `1e5` is welcome if it is whole."""
+    try:
+        whole = int(value)
+    except (TypeError, ValueError, OverflowError):
+        whole = None
+    if whole is None or isinstance(value, bool) or whole != value or not least <= whole <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return whole
+
+
+def map_members(
+    function: MemberFunction,
+    batched: Any,
+    shared: Any,
+    shape: tuple[int, ...],
+    *,
+    rank: int | None = None,
+    work: float = 1e5,
+    only: Any = None,
+    description: str | None = None,
+    on_device: bool = False,
+) -> Any:
+    """`function(member, shared, index)` for every index of `shape`, in float64, as NumPy.
+
+    With traced arguments it is a pure function instead, in the caller's precision.
+
+    Args:
+        function: pure and hashable. Equal functions share their compiled code, so give a
+            module-level function or a frozen dataclass, and no fresh closure.
+        batched: a pytree whose leaves lead with the first `rank` axes of `shape` (by default
+            all), each of full size or of size 1.
+        shared: a pytree that every member gets whole.
+        shape: the batch.
+        work: a rough count of the operations for one member, which sets the size of a chunk.
+        only: positions in the flattened batch. The results then have one leading axis, for these.
+        description: the label of the progress bar; without one there is no bar.
+        on_device: return JAX arrays.
+    """
+    strategy, chunk = _settings.get()
+    strategy = strategy or ("map" if jax.default_backend() == "cpu" else "vmap")
+    kernel = Kernel(function, shape, len(shape) if rank is None else rank, strategy)
+    if is_traced(batched, shared):
+        return _whole(kernel, batched, shared)
+    leaves, structure = jax.tree.flatten((batched, shared))
+    total = math.prod(shape) if only is None else len(only)
+    if math.prod(shape) >= 2**31:
+        raise TooLargeError(f"a batch of shape {shape} has 2**31 members or more; run it in parts")
+    with float64():
+        job = _job(kernel, structure, tuple(jax.typeof(leaf) for leaf in leaves))
+        if total > 1:
+            # Each chunk would otherwise copy NumPy arguments to the device again.
+            leaves = [
+                jax.device_put(x) if np.size(x) > 64 and isinstance(x, np.ndarray) else x
+                for x in leaves
+            ]
+        memory.require_room(
+            total * job.result_bytes,
+            f"the result for a batch of shape {shape}",
+            "ask for fewer members, seeds or records at a time",
+        )
+        positions = np.arange(total, dtype=np.int32) if only is None else np.int32(only)
+        chunk = min(chunk or job.chunk_size(work), math.prod(shape))
+        run = functools.partial(job.run, leaves, chunk)
+        if on_device and strategy == "vmap":
+            flat = _gather_on_device(run, positions, chunk)
+        else:
+            workers = core_count() if strategy == "map" else 1
+            flat = _gather(run, job, positions, chunk, workers, work, description)
+        leading = shape if only is None else (total,)
+        results = job.structure.unflatten([x.reshape((*leading, *x.shape[1:])) for x in flat])
+    return memory.adopt(results) if on_device else results
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _whole(kernel: Kernel, batched: Any, shared: Any) -> Any:
+    return kernel.whole(batched, shared)
+
+
+class _Job:
+    """A kernel with the types of its arguments and results, compiled for each size of chunk."""
+
+    def __init__(self, kernel: Kernel, structure: Any, types: tuple[Any, ...]) -> None:
+        self.kernel, self._arguments = kernel, structure
+        self._types = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in types]
+        batched, shared = structure.unflatten(self._types)
+        results = kernel.traced_member.eval_shape(batched, shared, _int32())
+        self.results, self.structure = jax.tree.flatten(results)
+        self.result_bytes = sum(_bytes(x) for x in self.results)
+        self._member_bytes = sum(_bytes(x, kernel.rank) for x in jax.tree.leaves(batched))
+        self.compiled = functools.cache(self._compile)
+
+    def _compile(self, chunk: int) -> Any:
+        def flat(leaves: list[Any], positions: Any, count: Any) -> list[Any]:
+            return jax.tree.leaves(
+                self.kernel(*self._arguments.unflatten(leaves), positions, count)
+            )
+
+        return jax.jit(flat).lower(self._types, _int32(chunk), _int32()).compile()
+
+    def chunk_size(self, work: float) -> int:
+        """The members of one call: few enough to fit in memory and to be shared among the cores."""
+        total = math.prod(self.kernel.shape)
+        if self.kernel.strategy == "vmap":
+            footprint = _WORKING_COPIES * (self._member_bytes + self.result_bytes)
+            most = max(int(memory.device_bytes() / 4 / max(footprint, 1)), 1)
+            return math.ceil(total / math.ceil(total / most))
+        shares = 1 if total * work < _INLINE_WORK else _CHUNKS_PER_CORE * core_count()
+        return max(min(math.ceil(total / shares), int(_CHUNK_BYTES / max(self.result_bytes, 1))), 1)
+
+    def run(self, leaves: list[Any], chunk: int, positions: Any) -> list[Any]:
+        """The results for up to `chunk` positions, padded to `chunk`."""
+        padded = positions if len(positions) == chunk else np.resize(positions, chunk)
+        results: list[Any] = self.compiled(chunk)(leaves, padded, np.int32(len(positions)))
+        return results
+
+
+_job = functools.lru_cache(maxsize=256)(_Job)
+
+
+def _int32(*shape: int) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(shape, np.int32)
+
+
+def _bytes(array: Any, leading: int = 0) -> int:
+    return int(math.prod(array.shape[leading:]) * array.dtype.itemsize)
+
+
+def _gather(
+    run: Any, job: _Job, positions: Any, chunk: int, workers: int, work: float, label: str | None
+) -> list[Any]:
+    """Fill NumPy results chunk by chunk, so that the device never holds more than a few."""
+    total = len(positions)
+    if total <= chunk and total * work < _CHUNK_WORK:
+        return [np.array(np.asarray(x)[:total]) for x in run(positions)]
+    results = [memory.aligned_empty((total, *x.shape), x.dtype) for x in job.results]
+
+    def fill(start: int, stop: int) -> None:
+        for result, part in zip(results, run(positions[start:stop]), strict=True):
+            result[start:stop] = np.asarray(part)[: stop - start]
+
+    job.compiled(chunk)
+    step = chunk
+    if job.kernel.strategy == "map":
+        # The compiled loop takes any count up to its chunk, so a longer job needs no new code.
+        step = max(min(chunk, int(_CHUNK_WORK / work), math.ceil(total / workers)), 1)
+    share_out(fill, total, step, min(workers, math.ceil(total / step)), Progress(label, total))
+    return results
+
+
+def _gather_on_device(run: Any, positions: Any, chunk: int) -> list[Any]:
+    parts = [run(positions[start : start + chunk]) for start in range(0, len(positions), chunk)]
+    return [jax.numpy.concatenate(x)[: len(positions)] for x in zip(*parts, strict=True)]

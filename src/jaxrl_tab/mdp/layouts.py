@@ -1,0 +1,239 @@
+"""The two ways to store the transitions of one MDP, behind one interface.
+
+Tables over pairs are `[a, s]`: with the state axis last, a maximum over actions or a sum over
+successors is a few operations on long vectors.
+
+`probs` holds the outcomes after which the episode goes on, and `ending` those that end it, so a
+backup reads `probs` alone. `ending` is `None` if no outcome ends, and `rewards` is `None` if the
+reward depends on the pair alone.
+"""
+
+import dataclasses
+import functools
+import operator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+UNROLLED = 16  # Up to this many terms, a sum or a choice is faster written out than reduced.
+_EXACT = jax.lax.Precision.HIGHEST
+
+
+class Outcomes(NamedTuple):
+    """A flat list of outcomes, in which some may have probability 0."""
+
+    state: Array
+    action: Array
+    next_state: Array
+    probs: Array
+    ending: Array | None = None
+    rewards: Array | None = None
+
+
+def _gather(v: Array, index: Array) -> Array:
+    return v.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def is_deterministic(policy: Any) -> bool:
+    """Whether `policy` is integers `[s]`, and not probabilities `[s, a]`."""
+    return bool(jnp.issubdtype(policy.dtype, jnp.integer))
+
+
+def pick(table: Array, policy: Array) -> Array:
+    """Entry `[..., policy[s], s]` of a table `[..., a, s]`, or its mean under probabilities."""
+    if not is_deterministic(policy):
+        return (table * policy.T).sum(-2)
+    if table.shape[-2] > UNROLLED:
+        return table.at[..., policy, jnp.arange(len(policy))].get(mode="promise_in_bounds")
+    picked = table[..., 0, :]
+    for action in range(1, table.shape[-2]):
+        picked = jnp.where(policy == action, table[..., action, :], picked)
+    return picked
+
+
+def _flatten(layout: "Transitions", next_states: Array, order: tuple[int, ...]) -> Outcomes:
+    """The stored outcomes, sorted by state and action; `order` gives the axes `[s, a, k]`."""
+    shape = tuple(layout.probs.shape[axis] for axis in order)
+    state, action, _ = jnp.indices(shape, jnp.int32).reshape(3, -1)
+    tables = (next_states, layout.probs, layout.ending, layout.rewards)
+    return Outcomes(state, action, *jax.tree.map(lambda x: x.transpose(order).ravel(), tables))
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Dense:
+    """A probability for every next state: arrays are `[a, s, s']`."""
+
+    probs: Array
+    ending: Array | None = None
+    rewards: Array | None = None
+
+    @property
+    def width(self) -> int:
+        """The most terms that one expectation adds up."""
+        return self.probs.shape[-1]
+
+    @property
+    def size(self) -> int:
+        """The multiplications in one call of `expect`."""
+        return self.probs.shape[-3] * self.width**2
+
+    def terms(self) -> Array:
+        """The most terms other than 0 that one expectation adds up."""
+        return (self.probs > 0).sum(-1, dtype=jnp.int32).max()
+
+    def expect(self, v: Array) -> Array:
+        """The mean of `v` at the next state, `[a, s]`; the end of an episode counts as 0."""
+        rows = self.probs.reshape(-1, self.width)
+        return jnp.dot(rows, v, precision=_EXACT).reshape(self.probs.shape[:-1])
+
+    def push(self, weights: Array) -> Array:
+        """Where the weights `[a, s]` are one step later, `[s']`: the transpose of `expect`."""
+        return jnp.dot(weights.ravel(), self.probs.reshape(-1, self.width), precision=_EXACT)
+
+    def end_probs(self) -> Array | None:
+        """The chance that a pair ends the episode, `[a, s]`."""
+        return None if self.ending is None else self.ending.sum(-1)
+
+    def under(self, policy: Array) -> "Dense":
+        """The chain of a policy, as transitions with one action."""
+
+        def follow(table: Array) -> Array:
+            if is_deterministic(policy):
+                rows = policy * self.width + jnp.arange(self.width, dtype=policy.dtype)
+                return _gather(table.reshape(-1, self.width), rows)[None]
+            return (table * policy.T[..., None]).sum(0, keepdims=True)
+
+        return Dense(*jax.tree.map(follow, (self.probs, self.ending)))
+
+    def matrix(self) -> Array:
+        """The chance of going on to each next state, `[a, s, s']`."""
+        return self.probs
+
+    def outcomes(self) -> tuple[Outcomes, Outcomes | None]:
+        """The same number of outcomes for each pair in turn, and any that are left over."""
+        next_states = jax.lax.broadcasted_iota(jnp.int32, self.probs.shape, 2)
+        return _flatten(self, next_states, (1, 0, 2)), None
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Successors:
+    """A short list of outcomes for each pair: arrays are `[k, a, s]`.
+
+    The few pairs that have more than `k` outcomes keep the rest in `overflow`, sorted by state
+    and action, so that the widest pair does not set the cost of all.
+    """
+
+    next_states: Array
+    probs: Array
+    ending: Array | None = None
+    rewards: Array | None = None
+    overflow: Outcomes | None = None
+
+    @property
+    def _extra(self) -> int:
+        return 0 if self.overflow is None else self.overflow.probs.shape[-1]
+
+    @property
+    def width(self) -> int:
+        """A bound on the terms that one expectation adds up."""
+        return self.probs.shape[-3] + self._extra
+
+    @property
+    def size(self) -> int:
+        """The multiplications in one call of `expect`."""
+        return functools.reduce(operator.mul, self.probs.shape[-3:]) + self._extra
+
+    def _add_overflow(self, table: Array, terms: Array) -> Array:
+        assert self.overflow is not None
+        pairs = (self.overflow.action, self.overflow.state)
+        return table.at[pairs].add(terms, mode="promise_in_bounds")
+
+    def terms(self) -> Array:
+        """The most terms other than 0 that one expectation adds up."""
+        counts = (self.probs > 0).sum(0, dtype=jnp.int32)
+        if self.overflow is not None:
+            counts = self._add_overflow(counts, (self.overflow.probs > 0).astype(jnp.int32))
+        return counts.max()
+
+    def expect(self, v: Array) -> Array:
+        """The mean of `v` at the next state, `[a, s]`; the end of an episode counts as 0."""
+        if len(self.probs) <= UNROLLED:
+            pairs = zip(self.probs, self.next_states, strict=True)
+            mean = functools.reduce(operator.add, (p * _gather(v, to) for p, to in pairs))
+        else:
+            mean = (self.probs * _gather(v, self.next_states)).sum(0)
+        if self.overflow is None:
+            return mean
+        return self._add_overflow(mean, self.overflow.probs * _gather(v, self.overflow.next_state))
+
+    def push(self, weights: Array) -> Array:
+        """Where the weights `[a, s]` are one step later, `[s']`: the transpose of `expect`."""
+        arrived = jnp.zeros_like(weights[0])
+        arrived = arrived.at[self.next_states].add(self.probs * weights, mode="promise_in_bounds")
+        if (extra := self.overflow) is None:
+            return arrived
+        return arrived.at[extra.next_state].add(extra.probs * weights[extra.action, extra.state])
+
+    def end_probs(self) -> Array | None:
+        """The chance that a pair ends the episode, `[a, s]`."""
+        if self.ending is None:
+            return None
+        if self.overflow is None or self.overflow.ending is None:
+            return self.ending.sum(0)
+        return self._add_overflow(self.ending.sum(0), self.overflow.ending)
+
+    def under(self, policy: Array) -> "Successors":
+        """The chain of a policy, as transitions with one action."""
+        chances = (self.probs, self.ending)
+        if is_deterministic(policy):
+            tables = jax.tree.map(lambda x: pick(x, policy), (self.next_states, *chances))
+        else:
+            tables = (self.next_states, *jax.tree.map(lambda x: x * policy.T, chances))
+        tables = jax.tree.map(lambda x: x.reshape(-1, 1, len(policy)), tables)
+        if (extra := self.overflow) is not None:
+            if is_deterministic(policy):
+                taken = policy[extra.state] == extra.action
+            else:
+                taken = policy[extra.state, extra.action]
+            scaled = jax.tree.map(lambda x: x * taken, (extra.probs, extra.ending))
+            extra = Outcomes(extra.state, jnp.zeros_like(extra.action), extra.next_state, *scaled)
+        return Successors(tables[0], tables[1], tables[2], overflow=extra)
+
+    def going_on(self) -> "Successors":
+        """The part of a chain without overflow that `expect`, `push` and `twice` read."""
+        return Successors(self.next_states, self.probs)
+
+    def twice(self) -> "Successors":
+        """Two steps of a chain that has one successor for each state."""
+        to, probs = self.next_states.ravel(), self.probs.ravel()
+        steps = _gather(to, self.next_states), self.probs * _gather(probs, self.next_states)
+        return Successors(*steps)
+
+    def matrix(self) -> Array:
+        """The chance of going on to each next state, `[a, s, s']`."""
+        _, actions, states = self.probs.shape
+        pairs = jnp.arange(actions)[:, None], jnp.arange(states)
+        matrix = jnp.zeros((actions, states, states), self.probs.dtype)
+        matrix = matrix.at[(*pairs, self.next_states)].add(self.probs, mode="promise_in_bounds")
+        if (extra := self.overflow) is None:
+            return matrix
+        return matrix.at[extra.action, extra.state, extra.next_state].add(extra.probs)
+
+    def outcomes(self) -> tuple[Outcomes, Outcomes | None]:
+        """The same number of outcomes for each pair in turn, and any that are left over."""
+        return _flatten(self, self.next_states, (2, 1, 0)), self.overflow
+
+
+Transitions = Dense | Successors
+
+
+def all_outcomes(transitions: Transitions) -> Outcomes:
+    """Every stored outcome in one flat list."""
+    regular, extra = transitions.outcomes()
+    if extra is None:
+        return regular
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts), regular, extra)

@@ -1,0 +1,271 @@
+"""The `MDP` pytree: one model, or a batch of them."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl_tab.errors import InputError
+from jaxrl_tab.mdp import batching, validation
+from jaxrl_tab.mdp.checks import Checker
+from jaxrl_tab.mdp.constructors import Constructors
+from jaxrl_tab.mdp.labels import Labels
+from jaxrl_tab.mdp.layouts import Transitions, pick
+from jaxrl_tab.memory import adopt, require_room
+from jaxrl_tab.precision import caller_dtype, cast_floats, float64, is_traced
+
+_STATIC = {"static": True}
+_KEEP: Any = object()
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class MDP(Constructors):
+    """A finite Markov decision process, or a batch of them along leading axes.
+
+    Build one with `from_dense`, `from_successors` or `from_outcomes`. The leaves are private and
+    keep the precision that they were built in; properties come in the caller's precision.
+    """
+
+    _transitions: Transitions
+    _rewards: Array  # [a, s], and 0 where an action is not allowed
+    _discount: Array
+    _allowed: Array | None = None  # [a, s]
+    _terminal: Array | None = None
+    _initial: Array | None = None
+    _noise: Array | None = None  # [a, s], or [1, 1] if it is the same for all
+    _bernoulli: bool = dataclasses.field(default=False, metadata=_STATIC)
+    labels: Labels = dataclasses.field(default=Labels(), metadata=_STATIC)
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """The leading axes; `()` for one model."""
+        if not (rank := self._discount.ndim):
+            return ()
+        return tuple(map(max, zip(*(x.shape[:rank] for x in jax.tree.leaves(self)), strict=True)))
+
+    @property
+    def num_states(self) -> int:
+        """The number of states of each member."""
+        return self._rewards.shape[-1]
+
+    @property
+    def num_actions(self) -> int:
+        """The number of actions of each member, allowed or not."""
+        return self._rewards.shape[-2]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The precision that the pure layer works in for this caller."""
+        return caller_dtype(self._rewards.dtype)
+
+    def _public(self, leaf: Array) -> Array:
+        return batching.broadcast_leaf(cast_floats(leaf, self.dtype), self.batch_shape)
+
+    def _filled(self, value: Any, *shape: int) -> Array:
+        return jnp.full((*self.batch_shape, *shape), value)
+
+    @property
+    def discount(self) -> Array:
+        """The discount of each member."""
+        return self._public(self._discount)
+
+    @property
+    def rewards(self) -> Array:
+        """Mean rewards `[..., s, a]`; 0 where an action is not allowed."""
+        return self._public(self._rewards).swapaxes(-1, -2)
+
+    @property
+    def action_mask(self) -> Array:
+        """Which actions are allowed, `[..., s, a]`. A terminal state that had none allows all."""
+        if self._allowed is None:
+            return self._filled(True, self.num_states, self.num_actions)
+        return self._public(self._allowed).swapaxes(-1, -2)
+
+    @property
+    def terminal(self) -> Array:
+        """Which states are terminal, `[..., s]`."""
+        if self._terminal is None:
+            return self._filled(False, self.num_states)
+        return self._public(self._terminal)
+
+    @property
+    def initial(self) -> Array:
+        """The start distribution `[..., s]`; by default uniform over the states not terminal."""
+        if self._initial is not None:
+            return self._public(self._initial)
+        live = ~self.terminal
+        weights = (live | ~live.any(-1, keepdims=True)).astype(self.dtype)
+        return weights / weights.sum(-1, keepdims=True)
+
+    # The interface for operators, on one model. Its tables are [a, s].
+
+    @property
+    def transitions(self) -> Transitions:
+        """The transitions, in whichever layout they have."""
+        return cast_floats(self._transitions, self.dtype)
+
+    @property
+    def reward_table(self) -> Array:
+        """Mean rewards `[a, s]`."""
+        return cast_floats(self._rewards, self.dtype)
+
+    def restrict(self, table: Array, fill: float = -np.inf) -> Array:
+        """`table`, with `fill` for the actions that are not allowed."""
+        return table if self._allowed is None else jnp.where(self._allowed, table, fill)
+
+    def end_probs(self) -> Array | None:
+        """The chance `[a, s]` that the episode ends or has ended; `None` if it never does."""
+        ends = self.transitions.end_probs()
+        if ends is None or self._terminal is None:
+            return ends
+        return jnp.where(self._terminal, 1, ends)
+
+    def can_end(self) -> Array | bool:
+        """Whether some allowed action can end the episode; plain `False` if none ever could."""
+        ends = self.end_probs()
+        return False if ends is None else (self.restrict(ends, 0) > 0).any()
+
+    def under(self, policy: Array) -> "MDP":
+        """The model with one action, which is to follow `policy`. The policy is not checked."""
+        rewards = pick(self.reward_table, policy)[None]
+        return MDP(self.transitions.under(policy), rewards, self.discount, None, self._terminal)
+
+    def with_reward_table(self, table: Array) -> "MDP":
+        """The same dynamics with the mean rewards `table`, `[a, s]`. They are not checked."""
+        return dataclasses.replace(self, _rewards=table)
+
+    def require_single(self, caller: str) -> None:
+        """Refuse a batch on behalf of a function that is written for one model."""
+        if self._discount.ndim:
+            raise InputError(
+                f"{caller} takes one MDP, but got a batch of shape {self.batch_shape}; "
+                "index the batch, or map over it with jax.vmap"
+            )
+
+    # Whole models.
+
+    def astype(self, dtype: Any) -> "MDP":
+        """The model with its leaves in `dtype`."""
+        if self._rewards.dtype == dtype:
+            return self
+        return self._apply(lambda model: cast_floats(model, dtype))
+
+    def broadcast(self) -> "MDP":
+        """The batch with shared arrays copied for each member, as `jax.vmap` needs them."""
+        return self._repeated(self.batch_shape)
+
+    def _repeated(self, batch: tuple[int, ...]) -> "MDP":
+        return self._apply(lambda m: jax.tree.map(lambda x: batching.broadcast_leaf(x, batch), m))
+
+    def _apply(self, change: Any) -> Any:
+        if is_traced(self):
+            return change(cast_floats(self, self.dtype))
+        with float64():
+            return change(self)
+
+    def replace(
+        self,
+        *,
+        discount: Any = _KEEP,
+        initial: Any = _KEEP,
+        reward_noise: Any = _KEEP,
+        labels: Labels = _KEEP,
+    ) -> "MDP":
+        """A model that differs in the given settings and shares everything else."""
+        settings = {"discount": discount, "initial": initial, "reward_noise": reward_noise}
+        settings = {name: value for name, value in settings.items() if value is not _KEEP}
+        fields = vars(self) | ({} if labels is _KEEP else {"labels": labels})
+        if not settings:
+            return MDP(**fields)
+        check = Checker(self, settings, dtype=self._rewards.dtype, labels=fields["labels"])
+        return MDP._assemble(check, fields, settings)
+
+    @classmethod
+    def _assemble(cls, check: Checker, fields: dict[str, Any], settings: dict[str, Any]) -> "MDP":
+        fields = fields | {"labels": check.labels}
+        if check.traced:
+            fields = cast_floats(fields, check.dtype)
+        fields = batching.aligned(
+            fields | validation.settings(check, fields, settings), check.dtype
+        )
+        if check.traced:
+            fields = batching.aligned(
+                fields | {"_rewards": check.spoil(fields["_rewards"], 2)}, check.dtype
+            )
+        model = cls(**fields)
+        if model.labels.models is not None and model.batch_shape != (len(model.labels.models),):
+            return model.replace(labels=dataclasses.replace(model.labels, models=None))
+        return model
+
+    def to_dense(self) -> tuple[Any, Any]:
+        """`P[..., s, a, s']` and mean rewards `R[..., s, a]`, as NumPy unless the model is traced.
+
+        A row of `P` sums to the chance of going on. `R` is -inf where an action is not allowed.
+        """
+        entries = math.prod(self.batch_shape) * self.num_actions * self.num_states**2
+        way_out = "solve it as it is, or index fewer members"
+        require_room(entries * self._rewards.dtype.itemsize, "the dense form", way_out)
+        arrays = self._apply(
+            lambda model: _dense_arrays(model.broadcast().replace(labels=Labels()))
+        )
+        return arrays if is_traced(self) else tuple(np.array(x) for x in arrays)
+
+    def __len__(self) -> int:
+        if not self.batch_shape:
+            raise TypeError("one MDP has no length; only a batch has")
+        return self.batch_shape[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator["MDP"]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index: Any) -> "MDP":
+        """Members of the batch, indexed as a NumPy array of the batch's shape would be."""
+        batch = self.batch_shape
+        if not batch:
+            if index is not None:
+                raise IndexError("one MDP has no members to index; only a batch has")
+            return self._apply(lambda model: jax.tree.map(lambda x: x[None], model))
+        xp = jnp if is_traced(index) else np
+        grid = [xp.broadcast_to(axis, batch)[index] for axis in np.indices(batch, sparse=True)]
+        names = None
+        if self.labels.models is not None and xp is np and grid[0].ndim == 1:
+            names = tuple(self.labels.models[i] for i in grid[0])
+        members: MDP = batching.take(self, len(batch), grid)
+        if members.batch_shape != grid[0].shape:
+            members = members._repeated(grid[0].shape)
+        return members.replace(labels=dataclasses.replace(self.labels, models=names))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # JAX would unpickle float64 arrays as float32.
+        leaves = {name: value for name, value in vars(self).items() if name != "labels"}
+        del leaves["_bernoulli"]
+        return _restore, (jax.tree.map(np.asarray, leaves), self._bernoulli, self.labels)
+
+    def __repr__(self) -> str:
+        if not hasattr(self._rewards, "shape"):
+            return object.__repr__(self)
+        batch = f"batch_shape={self.batch_shape}, " if self.batch_shape else ""
+        return f"MDP({batch}num_states={self.num_states}, num_actions={self.num_actions})"
+
+
+def _restore(leaves: dict[str, Any], bernoulli: bool, labels: Labels) -> MDP:
+    return MDP(**adopt(leaves), _bernoulli=bernoulli, labels=labels)
+
+
+@jax.jit
+def _dense_arrays(mdp: MDP) -> tuple[Array, Array]:
+    def one(member: MDP) -> tuple[Array, Array]:
+        return member.transitions.matrix().swapaxes(0, 1), member.restrict(member.reward_table).T
+
+    for _ in mdp.batch_shape:
+        one = jax.vmap(one)
+    return one(mdp)

@@ -1,0 +1,102 @@
+"""Bellman backups of one MDP. Functions named for tables work on `[a, s]`, as the model does."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl_tab.mdp import MDP
+from jaxrl_tab.mdp.layouts import UNROLLED, pick
+from jaxrl_tab.mdp.policies import single_policy, single_table
+
+
+def q_table(mdp: MDP, v: Array) -> Array:
+    """`r + discount * P v` as `[a, s]`, with -inf for the actions that are not allowed."""
+    return mdp.restrict(mdp.reward_table + mdp.discount * mdp.transitions.expect(v))
+
+
+def best_values(table: Array) -> Array:
+    """The maximum over actions of a table `[a, s]`."""
+    return functools.reduce(jnp.maximum, table) if len(table) <= UNROLLED else table.max(0)
+
+
+def best_actions(table: Array) -> Array:
+    """The first action that attains the maximum of a table `[a, s]`."""
+    best, count = best_values(table), len(table)
+    if count > UNROLLED:
+        actions = jnp.arange(count, dtype=jnp.int32)[:, None]
+        return jnp.where(table == best, actions, count - 1).min(0)
+    policy = jnp.full(best.shape, count - 1, jnp.int32)
+    for action in reversed(range(count - 1)):
+        policy = jnp.where(table[action] == best, action, policy)
+    return policy
+
+
+class Backup(NamedTuple):
+    """Values `v`, and one step of lookahead from them."""
+
+    v: Array
+    q: Array  # [a, s]
+    improved: Array  # T v
+
+    @classmethod
+    def of(cls, mdp: MDP, v: Array | None) -> "Backup":
+        """The backup at `v`. At `None`, which stands for 0, it reads no transitions."""
+        q = mdp.restrict(mdp.reward_table) if v is None else q_table(mdp, v)
+        return cls(jnp.zeros_like(q[0]) if v is None else v, q, best_values(q))
+
+    @property
+    def residual(self) -> Array:
+        """`T v - v`."""
+        return self.improved - self.v
+
+    @property
+    def policy(self) -> Array:
+        """A policy that is greedy in `v`."""
+        return best_actions(self.q)
+
+    def keeping(self, policy: Array, tolerance: Array | float) -> Array:
+        """A greedy policy that stays with `policy` unless it loses more than `tolerance`."""
+        return jnp.where(pick(self.q, policy) >= self.improved - tolerance, policy, self.policy)
+
+    def shifted(self, mdp: MDP, offset: Array) -> "Backup":
+        """The backup at `v + offset`, if no episode ends or `offset` is 0."""
+        gain = mdp.discount * offset
+        return Backup(self.v + offset, self.q + gain, self.improved + gain)
+
+
+def sweep(chain: MDP, v: Array) -> Array:
+    """One backup of the one-action model that `mdp.under(policy)` gives."""
+    return q_table(chain, v)[0]
+
+
+def chain_of(mdp: MDP, policy: Any, caller: str) -> MDP:
+    """`mdp.under(policy)` for a policy from outside: refused if invalid, or NaN if also traced."""
+    policy, check = single_policy(mdp, policy, caller)
+    chain = mdp.under(policy)
+    return chain.with_reward_table(check.spoil(chain.reward_table, 2))
+
+
+def q_values(mdp: MDP, v: Any) -> Array:
+    """`r + discount * P v` as `[s, a]`, with -inf for the actions that are not allowed."""
+    return q_table(mdp, single_table(mdp, "v", v, 1, "q_values")).T
+
+
+def bellman(mdp: MDP, v: Any) -> Array:
+    """The optimality operator: `(T v)(s) = max_a r(s, a) + discount * P(s, a) v`."""
+    return best_values(q_table(mdp, single_table(mdp, "v", v, 1, "bellman")))
+
+
+def bellman_policy(mdp: MDP, policy: Any, v: Any) -> Array:
+    """The operator of a policy: `T_pi v = r_pi + discount * P_pi v`."""
+    v = single_table(mdp, "v", v, 1, "bellman_policy")
+    return sweep(chain_of(mdp, policy, "bellman_policy"), v)
+
+
+def greedy(mdp: MDP, q: Any) -> Array:
+    """The first allowed action of greatest `q[s, a]` in each state, as integers `[s]`."""
+    table = single_table(mdp, "q", q, 2, "greedy").T
+    # An allowed action must win even where its entry is -inf or NaN.
+    lowest = jnp.finfo(table.dtype).min
+    return best_actions(mdp.restrict(jnp.where(table > lowest, table, lowest)))

@@ -1,0 +1,66 @@
+"""The certificate of a discounted solve: how far one backup proves `v*` to be.
+
+With `b = T v - v` and `H = 1 / (1 - discount)`, both `v*` and the value of a policy greedy in `v`
+lie between `T v + discount * H * min b` and `T v + discount * H * max b` (MacQueen, Porteus). The
+estimate is the midpoint. Where an episode can end, the interval is made symmetric about 0: that
+takes in the end state, and leaves terminal states at exactly 0.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl_tab.mdp import MDP
+from jaxrl_tab.ops.backups import Backup
+
+RELATIVE_TOLERANCE = 1e-8
+ROUNDING_MARGIN = 4
+
+
+class Certificate(NamedTuple):
+    """`|backup.improved + shift - v*| <= error_bound` in every state."""
+
+    shift: Array
+    spread: Array  # what more iterations could remove
+    rounding: Array  # what they could not
+    scale: Array  # the largest estimate, in size
+
+    @property
+    def error_bound(self) -> Array:
+        """The proven distance to `v*`; a greedy policy loses at most twice this."""
+        return self.spread + self.rounding
+
+
+def extremes(x: Array) -> tuple[Array, Array]:
+    """The least and the greatest entry."""
+    return x.min(), x.max()
+
+
+def certify(mdp: MDP, backup: Backup, can_end: Array | bool, terms: Array | int) -> Certificate:
+    """The certificate of a backup whose expectations add at most `terms` terms.
+
+    The rounding allowance is a worst case. An expectation is off by `terms` half-units of its
+    largest value, and as much again because a stored row sums to 1 only to rounding. The last
+    part covers the final shift and the rounding of the discount itself. Each is an error in `b`,
+    so it counts `H` times.
+    """
+    low, high = extremes(backup.residual)
+    least, greatest = extremes(backup.improved)
+    largest_residual = jnp.maximum(-low, high)
+    if can_end is not False:
+        low, high = (jnp.where(can_end, s * largest_residual, x) for s, x in ((-1, low), (1, high)))
+    horizon = 1 / (1 - mdp.discount)
+    reach = mdp.discount * horizon / 2
+    shift = reach * (high + low)
+    scale = jnp.maximum(-(least + shift), greatest + shift)
+    operand = jnp.maximum(-least, greatest) + largest_residual  # at least |v| and |T v|
+    eps = jnp.finfo(mdp.dtype).eps
+    rounding = horizon * eps * ((terms + 4) * operand + 2 * scale)
+    return Certificate(shift, reach * (high - low), rounding, scale)
+
+
+def target_bound(certificate: Certificate, tol: Array | float, relative: Array | float) -> Array:
+    """`tol` if it is positive; else `relative` to the largest value, but clear of rounding."""
+    default = jnp.maximum(relative * certificate.scale, ROUNDING_MARGIN * certificate.rounding)
+    return jnp.where(tol > 0, tol, default)

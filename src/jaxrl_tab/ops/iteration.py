@@ -1,0 +1,101 @@
+"""The one loop behind every discounted solve: propose values, back them up, test the bound."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrl_tab.mdp import MDP
+from jaxrl_tab.ops.backups import Backup
+from jaxrl_tab.ops.bounds import RELATIVE_TOLERANCE, Certificate, certify, target_bound
+
+_NEAR_ROUNDING = 64
+
+
+class StopRule(NamedTuple):
+    """When to stop. A `tol` of 0 asks for the `relative` bound."""
+
+    tol: Any = 0.0
+    relative: Any = RELATIVE_TOLERANCE
+    max_iterations: Any = 10**7
+    patience: Any = 8  # iterations without a better bound, once that is close to rounding
+
+
+class Iterate(NamedTuple):
+    """The latest backup and what it proves.
+
+    The backup is taken at the proposed values less `offset`. That changes neither the policy nor
+    the estimate, and keeps rounding in proportion to the span of the values, not to their size.
+    """
+
+    backup: Backup
+    offset: Array
+    certificate: Certificate
+    target: Array
+    iterations: Array
+
+    @property
+    def converged(self) -> Array:
+        """Whether the bound meets the target."""
+        bound = self.certificate.error_bound
+        return (bound <= self.target) & (bound < jnp.inf)
+
+    @property
+    def v(self) -> Array:
+        """The estimate of `v*`."""
+        return self.backup.improved + self.certificate.shift
+
+    @property
+    def q(self) -> Array:
+        """The estimate of `q*`, `[s, a]`, which is within the same bound."""
+        return (self.backup.q + self.certificate.shift).T
+
+
+# (memory, iterate) -> (the next values, memory, whether it is worth going on after them)
+Proposal = Callable[[Any, Iterate], tuple[Array, Any, Array | bool]]
+
+
+def iterate(
+    mdp: MDP,
+    propose: Proposal,
+    memory: Any,
+    stop: StopRule,
+    v: Array | None = None,
+    terms: Array | int | None = None,
+) -> Iterate:
+    """Run `propose` from `v` (0 by default) until the bound is met or is out of reach.
+
+    `terms` may bound the outcomes of a pair, to save counting them. An iteration is one backup.
+    """
+    can_end = mdp.can_end()
+    counted = mdp.transitions.terms() if terms is None else terms
+
+    def check(v: Array | None, iterations: Array) -> Iterate:
+        offset = jnp.zeros((), mdp.dtype) if v is None else jnp.where(can_end, 0, v[0])
+        backup = Backup.of(mdp, None if v is None else v - offset)
+        certificate = certify(mdp, backup, can_end, counted)
+        target = target_bound(certificate, stop.tol, stop.relative).astype(mdp.dtype)
+        return Iterate(backup, offset, certificate, target, iterations)
+
+    def unfinished(carry: tuple[Any, ...]) -> Array:
+        latest, _, hopeful, _, idle = carry
+        _, spread, rounding, _ = latest.certificate
+        reachable = (rounding < latest.target) | (spread > rounding)
+        in_time = (latest.iterations < stop.max_iterations) & (idle < stop.patience)
+        finite = latest.certificate.error_bound < jnp.inf
+        return ~latest.converged & finite & reachable & in_time & hopeful
+
+    def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        latest, memory, _, best, idle = carry
+        v, memory, hopeful = propose(memory, latest)
+        latest = check(v, latest.iterations + 1)
+        _, spread, rounding, _ = latest.certificate
+        stalled = (spread >= best) & (spread <= _NEAR_ROUNDING * rounding)
+        idle = jnp.where(stalled, idle + 1, 0)
+        return latest, memory, jnp.asarray(hopeful), jnp.minimum(best, spread), idle
+
+    first = check(v, jnp.int32(1))
+    start = (first, memory, jnp.array(True), first.certificate.spread, jnp.int32(0))
+    last: Iterate = lax.while_loop(unfinished, advance, start)[0]
+    return last

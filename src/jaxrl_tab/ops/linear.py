@@ -1,0 +1,155 @@
+"""Exact solves of `(I - discount * P) x = b` for the chain of a policy.
+
+The matrix is a diagonally dominant M-matrix, so elimination needs no pivoting. The method follows
+from the shape of the chain; gradients come from the equation and never from the method.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrl_tab.mdp import MDP
+from jaxrl_tab.ops.sparse_lu import solve_on_host
+
+_ELIMINATION_STATES = 40  # Below this, LAPACK's call costs more than its work.
+_DENSE_STATES = 256
+_KRYLOV_STEPS = 24
+_EXACT = lax.Precision.HIGHEST
+
+Solver = Callable[[Array, bool], Array]
+
+
+def system_product(chain: MDP, x: Array, transposed: bool = False) -> Array:
+    """`(I - discount * P) x`, or the same with the transpose."""
+    moved = chain.transitions.push(x[None]) if transposed else chain.transitions.expect(x)[0]
+    return x - chain.discount * moved
+
+
+class ChainSystem(NamedTuple):
+    """The linear system of a one-action model, factorised once for any number of solves."""
+
+    chain: MDP
+    solver: Solver
+
+    @classmethod
+    def of(cls, chain: MDP, *, slow_mixing: Array | bool = False) -> "ChainSystem":
+        """Factorise the system; `slow_mixing` says that a Krylov method is not worth trying."""
+        fixed = lax.stop_gradient(chain)
+        method = solve_method(chain)
+        if method == "sparse":
+            return cls(chain, lambda b, transposed: _sparse(fixed, b, transposed, slow_mixing))
+        return cls(chain, _FACTORISE[method](fixed))
+
+    def solve(self, b: Array, *, transposed: bool = False) -> Array:
+        """The `x` with `(I - discount * P) x = b`, or with `x (I - discount * P) = b`."""
+        x: Array = lax.custom_linear_solve(
+            lambda x: system_product(self.chain, x, transposed),
+            b,
+            solve=lambda _, b: self.solver(b, transposed),
+            transpose_solve=lambda _, b: self.solver(b, not transposed),
+        )
+        return x
+
+
+def solve_method(model: MDP) -> str:
+    """How the chains of this model's deterministic policies are solved."""
+    states, width = model.num_states, model.transitions.width
+    if width == 1 and states > 1:
+        return "doubling"
+    if states <= _ELIMINATION_STATES:
+        return "elimination"
+    filled = model.transitions.size / model.num_actions / states**2
+    return "lu" if states <= _DENSE_STATES or filled > 1 / 8 else "sparse"
+
+
+def _matrix(chain: MDP) -> Array:
+    identity = jnp.eye(chain.num_states, dtype=chain.dtype)
+    return identity - chain.discount * chain.transitions.matrix()[0]
+
+
+def _elimination(chain: MDP) -> Solver:
+    """Gauss-Jordan inversion in place."""
+    index = jnp.arange(chain.num_states)
+
+    def eliminate(k: Array, matrix: Array) -> Array:
+        row, column = (lax.dynamic_index_in_dim(matrix, k, axis, False) for axis in (0, 1))
+        pivot = index == k
+        row = jnp.where(pivot, 1, row) / lax.dynamic_index_in_dim(row, k, 0, False)
+        rest = jnp.where(pivot, 0, matrix) - column[:, None] * row
+        return jnp.where(pivot[:, None], row, rest)
+
+    inverse = lax.fori_loop(0, chain.num_states, eliminate, _matrix(chain))
+    return lambda b, transposed: jnp.dot(inverse.T if transposed else inverse, b, precision=_EXACT)
+
+
+def _lu(chain: MDP) -> Solver:
+    # The transpose is in LAPACK's column order already, and dominant by columns, so no rows swap.
+    factors = jax.scipy.linalg.lu_factor(_matrix(chain).T)
+    return lambda b, transposed: jax.scipy.linalg.lu_solve(factors, b, trans=int(not transposed))
+
+
+def _doubling(chain: MDP) -> Solver:
+    """With one successor for each state, each round doubles the steps that `x` has summed."""
+    eps = jnp.finfo(chain.dtype).eps
+    transitions: Any = chain.transitions
+
+    def solve(b: Array, transposed: bool) -> Array:
+        def double(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+            x, steps, weight, rounds = carry
+            moved = steps.push(x[None]) if transposed else steps.expect(x)[0]
+            return x + weight * moved, steps.twice(), weight * weight, rounds + 1
+
+        def unfinished(carry: tuple[Any, ...]) -> Array:
+            _, steps, weight, rounds = carry
+            return (weight * steps.probs.max() > eps * eps) & (rounds < 64)
+
+        start = (b, transitions.going_on(), chain.discount, 0)
+        x, *_, rounds = lax.while_loop(unfinished, double, start)
+        return jnp.where(rounds < 64, x, jnp.nan)
+
+    return solve
+
+
+_FACTORISE = {"elimination": _elimination, "lu": _lu, "doubling": _doubling}
+
+
+def _sparse(chain: MDP, b: Array, transposed: bool, slow_mixing: Array | bool) -> Array:
+    """BiCGSTAB for as long as it gains quickly, then a sparse factorisation if it is needed.
+
+    The two complement each other: a chain that mixes well fills its factors in, and one with
+    sparse factors (a ring, a queue, a grid) mixes slowly.
+    """
+    eps = jnp.finfo(b.dtype).eps
+
+    def norm(x: Array) -> Array:
+        return abs(x).sum() if transposed else abs(x).max()
+
+    def product(x: Array) -> Array:
+        return system_product(chain, x, transposed)
+
+    def above_rounding(x: Array, size: Array, margin: float) -> Array:
+        return size > margin * eps * (norm(x) + norm(b))
+
+    def refine(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        x, residual, size, _ = carry
+        step, _ = jax.scipy.sparse.linalg.bicgstab(
+            product, residual / size, tol=float(eps) ** 0.75, maxiter=_KRYLOV_STEPS
+        )
+        tried = x + size * step
+        left = b - product(tried)
+        better = norm(left) < size
+        kept = jax.tree.map(lambda *x: jnp.where(better, *x), (tried, left, norm(left)), carry[:3])
+        return *kept, norm(left) < size / 8
+
+    start = (jnp.zeros_like(b), b, norm(b), ~jnp.asarray(slow_mixing))
+    x, _, size, _ = lax.while_loop(lambda c: c[3] & above_rounding(c[0], c[2], 4), refine, start)
+    # A loop that runs at most once: under `vmap`, `cond` would call the host for nothing.
+    x, _ = lax.while_loop(
+        lambda carry: carry[1],
+        lambda carry: (solve_on_host(chain, b, carry[1], transposed), jnp.array(False)),
+        (x, above_rounding(x, size, 64)),
+    )
+    return jnp.where(jnp.isfinite(size), x, jnp.nan)

@@ -1,0 +1,79 @@
+"""Exact discounted values and occupancies of one MDP."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrl_tab.mdp import MDP
+from jaxrl_tab.mdp.checks import Checker
+from jaxrl_tab.mdp.policies import single_table
+from jaxrl_tab.ops.backups import chain_of, q_table
+from jaxrl_tab.ops.iteration import StopRule
+from jaxrl_tab.ops.linear import ChainSystem
+from jaxrl_tab.ops.search import search
+
+
+@jax.jit
+def chain_values(chain: MDP) -> Array:
+    """The values of the one-action model that `mdp.under(policy)` gives."""
+    return ChainSystem.of(chain).solve(chain.reward_table[0])
+
+
+@jax.jit
+def _chain_occupancy(chain: MDP, initial: Array) -> Array:
+    return (1 - chain.discount) * ChainSystem.of(chain).solve(initial, transposed=True)
+
+
+def require_discounted(mdp: MDP, caller: str) -> None:
+    """Refuse a concrete discount of 1, at which the linear system may be singular."""
+    check = Checker(mdp._discount)
+    check.refuse(
+        check.xp.asarray(mdp._discount).astype(mdp.dtype) >= 1,
+        0,
+        lambda at: f"{check.place(at)}{caller} needs a discount below 1 in {mdp.dtype}",
+    )
+
+
+def policy_values(mdp: MDP, policy: Any) -> Array:
+    """`v_pi = (I - discount * P_pi)^-1 r_pi`, exact to rounding."""
+    require_discounted(mdp, "policy_values")
+    values: Array = chain_values(chain_of(mdp, policy, "policy_values"))
+    return values
+
+
+def optimal_values(mdp: MDP) -> Array:
+    """`v*`, exact to rounding. Its gradient is that of `policy_values` at an optimal policy."""
+    mdp.require_single("optimal_values")
+    require_discounted(mdp, "optimal_values")
+    values: Array = _optimal_values(mdp)
+    return values
+
+
+@jax.jit
+def _optimal_values(mdp: MDP) -> Array:
+    found = search(lax.stop_gradient(mdp), StopRule(relative=0.0))
+    values: Array = chain_values(mdp.under(found.backup.policy))
+    return values * jnp.where(found.converged, 1, jnp.nan).astype(values.dtype)
+
+
+def advantages(mdp: MDP, policy: Any) -> Array:
+    """`q_pi - v_pi` as `[s, a]`, with -inf for the actions that are not allowed."""
+    v = policy_values(mdp, policy)
+    return (q_table(mdp, v) - v).T
+
+
+def occupancy(mdp: MDP, policy: Any, initial: Any = None) -> Array:
+    """`d_pi = (1 - discount) * initial (I - discount * P_pi)^-1`, from `mdp.initial` by default.
+
+    It sums to 1, or to less where an episode can end.
+    """
+    require_discounted(mdp, "occupancy")
+    chain = chain_of(mdp, policy, "occupancy")
+    start = (
+        mdp.initial if initial is None else single_table(mdp, "initial", initial, 1, "occupancy")
+    )
+    # A traced policy that is not valid shows in the chain's rewards.
+    visits: Array = _chain_occupancy(chain, start + 0 * chain.reward_table[0])
+    return visits

@@ -1,0 +1,50 @@
+"""The float64 scope, and the precision of code that runs outside it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from jaxrl_tab.errors import InputError
+
+T = TypeVar("T")
+
+
+@contextmanager
+def float64() -> Iterator[None]:
+    """Compute at once and in float64 on this thread, even inside a caller's float32 trace."""
+    with jax.core.eval_context(), jax.enable_x64(True):
+        yield
+
+
+def is_traced(*trees: Any) -> bool:
+    """Whether any leaf belongs to a caller's `jit`, `vmap` or `grad`."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def caller_dtype(stored: Any = np.float64) -> np.dtype[Any]:
+    """`stored`, narrowed to 32 bits unless the caller has x64 on."""
+    return np.dtype(jax.dtypes.canonicalize_dtype(stored))
+
+
+def float_dtype(dtype: Any) -> np.dtype[Any]:
+    """The dtype that a `dtype=` argument asks for; `None` is float64."""
+    try:
+        chosen = np.dtype(np.float64 if dtype is None else dtype)
+    except TypeError:
+        chosen = None
+    if chosen is None or chosen not in (np.float32, np.float64):
+        raise InputError(f"dtype must be float32 or float64, not {dtype!r}")
+    return chosen
+
+
+def cast_floats(tree: T, dtype: Any) -> T:
+    """`tree` with its floating-point arrays in `dtype`."""
+
+    def cast(leaf: Any) -> Any:
+        floating = hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, np.floating)
+        return leaf.astype(dtype) if floating and leaf.dtype != dtype else leaf
+
+    return jax.tree.map(cast, tree)
