@@ -6,6 +6,9 @@ import numpy as np
 
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp.checks import Checker, entry
+from jaxrl_tab.memory import require_room
+
+_BYTES_TO_BUILD = 48  # For one outcome: the arrays given to a constructor, and the model itself.
 
 
 def numbers(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> Any:
@@ -29,3 +32,8 @@ def number(name: str, value: Any, low: float = -np.inf, high: float = np.inf) ->
     if array.ndim:
         raise InputError(f"{name} must be one number, but has shape {array.shape}")
     return array
+
+
+def require_outcomes(count: int) -> None:
+    """Refuse a model of `count` outcomes that could not be built in memory."""
+    require_room(_BYTES_TO_BUILD * count, f"an MDP with {count:,} outcomes", "choose smaller sizes")

@@ -14,6 +14,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -24,7 +25,7 @@ from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP, validation
 from jaxrl_tab.mdp.checks import Checker
 from jaxrl_tab.memory import require_room
-from jaxrl_tab.precision import float_dtype, is_traced
+from jaxrl_tab.precision import float64, float_dtype, is_traced
 
 Batch = int | tuple[int, ...] | None
 _WORK_PER_BYTE = 4
@@ -46,9 +47,10 @@ def garnet(
     Their probabilities are a uniform random partition of 1, and rewards are uniform in (0, 1).
     """
     sizes = _sizes(num_states=num_states, num_actions=num_actions)
+    pairs = math.prod(sizes.values())
     sizes["branching"] = engine.count("branching", branching, most=sizes["num_states"])
-    family = _Family.of(members.garnet, sizes, dtype)
-    return family.draw(key, {}, discount, batch, first, outcomes=math.prod(sizes.values()))
+    family = _Family.of(members.garnet, sizes, dtype, pairs, sizes["branching"])
+    return family.draw(key, {}, discount, batch, first)
 
 
 def deterministic(
@@ -63,8 +65,8 @@ def deterministic(
 ) -> MDP:
     """MDPs in which each pair has one uniformly drawn successor; rewards are uniform in (0, 1)."""
     sizes = _sizes(num_states=num_states, num_actions=num_actions)
-    family = _Family.of(members.deterministic, sizes, dtype)
-    return family.draw(key, {}, discount, batch, first, outcomes=math.prod(sizes.values()))
+    family = _Family.of(members.deterministic, sizes, dtype, math.prod(sizes.values()), 1)
+    return family.draw(key, {}, discount, batch, first)
 
 
 def dirichlet(
@@ -90,9 +92,9 @@ def dirichlet(
     # The default is left out, so that the sampler of the general case is not compiled for it.
     plain = not is_traced(concentration) and concentration == 1
     settings = {} if plain else {"concentration": concentration}
-    outcomes = math.prod(sizes.values()) * sizes["num_states"]
-    family = _Family.of(members.dirichlet, sizes, dtype)
-    return family.draw(key, settings, discount, batch, first, outcomes=outcomes)
+    pairs = math.prod(sizes.values())
+    family = _Family.of(members.dirichlet, sizes, dtype, pairs, sizes["num_states"])
+    return family.draw(key, settings, discount, batch, first)
 
 
 def slippery_grid(
@@ -119,8 +121,8 @@ def slippery_grid(
         height = width = engine.count("size", size)
     sizes = _sizes(height=height, width=width)
     settings = {"slip": number("slip", slip, 0, 1)}
-    family = _Family.of(members.slippery_grid, sizes, dtype)
-    return family.draw(key, settings, discount, batch, first, 12 * math.prod(sizes.values()))
+    family = _Family.of(members.slippery_grid, sizes, dtype, 4 * math.prod(sizes.values()), 3)
+    return family.draw(key, settings, discount, batch, first)
 
 
 def _sizes(**sizes: Any) -> dict[str, int]:
@@ -134,10 +136,16 @@ class _Family:
     member: Callable[..., MDP]
     sizes: tuple[tuple[str, int], ...]
     dtype: np.dtype[Any]
+    nbytes: int  # of one member
 
     @classmethod
-    def of(cls, member: Callable[..., MDP], sizes: dict[str, int], dtype: Any) -> "_Family":
-        return cls(member, tuple(sizes.items()), float_dtype(dtype))
+    def of(
+        cls, member: Callable[..., MDP], sizes: dict[str, int], dtype: Any, pairs: int, width: int
+    ) -> "_Family":
+        """A family that stores `width` outcomes for each of its `pairs`."""
+        dtype = float_dtype(dtype)
+        outcome = dtype.itemsize + (0 if member is members.dirichlet else 4)
+        return cls(member, tuple(sizes.items()), dtype, pairs * (width * outcome + dtype.itemsize))
 
     def __call__(self, _: None, shared: Any, index: tuple[Array, ...]) -> MDP:
         key, first, strides, settings = shared
@@ -145,15 +153,13 @@ class _Family:
         key = engine.derive(key, engine.Stream.FAMILY, position)
         return self.member(key, **dict(self.sizes), **settings, dtype=self.dtype)
 
-    def draw(
-        self, key: Any, settings: Any, discount: Any, batch: Batch, first: Any, outcomes: int
-    ) -> MDP:
-        """The members from `first` on, each of which stores `outcomes` probabilities."""
+    def draw(self, key: Any, settings: Any, discount: Any, batch: Batch, first: Any) -> MDP:
+        """The members from `first` on."""
         axes = () if batch is None else batch if isinstance(batch, tuple | list) else (batch,)
         shape = tuple(engine.count("batch", size) for size in axes)
-        total, nbytes = math.prod(shape), outcomes * self.dtype.itemsize
+        total = math.prod(shape)
         require_room(
-            total * nbytes,
+            total * self.nbytes,
             f"a batch of {total:,} of these MDPs" if shape else "this MDP",
             "make it in parts with batch= and first=, or choose smaller sizes",
         )
@@ -163,7 +169,14 @@ class _Family:
         validation.common_batch({"batch": shape, "discount": discounts.shape})
         strides = [np.int32(math.prod(shape[axis + 1 :])) for axis in range(len(shape))]
         shared = engine.checked_key(key), first, strides, settings
-        model: MDP = engine.map_members(
-            self, None, shared, shape, work=_WORK_PER_BYTE * nbytes, on_device=True
-        )
+        if shape or is_traced(shared):
+            work = _WORK_PER_BYTE * self.nbytes
+            model: MDP = engine.map_members(self, None, shared, shape, work=work, on_device=True)
+        else:
+            # The engine would copy its one result, and so double the memory of a large model.
+            with float64():
+                model = _one_member(self, None, shared, ())
         return model.replace(discount=discount)
+
+
+_one_member = jax.jit(_Family.__call__, static_argnums=0)
