@@ -40,8 +40,17 @@ def derive(key: Array, stream: Stream, *indices: Any) -> Array:
 
 
 def run_key(key: Array, member: Any = 0, seed: Any = 0) -> Array:
-    """The key of one run: `init` gets it as it is, and step `t = 0, 1, ...` gets `fold_in(it, t)`.
+    """The key of one run: step `t = 0, 1, ...` gets `fold_in(it, t)`.
 
     `member` is the MDP's position in the flattened batch.
     """
     return derive(key, Stream.RUN, member, seed)
+
+
+def init_key(key: Array) -> Array:
+    """The key for the `init` of the run with this key, as if it were step -1.
+
+    `split(key)[t]` is `fold_in(key, t)`, so an `init` that split the run's own key would share its
+    randomness with the first steps.
+    """
+    return jax.random.fold_in(key, np.uint32(2**32 - 1))

@@ -128,20 +128,21 @@ class _Job:
     """A kernel with the types of its arguments and results, compiled for each size of chunk."""
 
     def __init__(self, kernel: Kernel, structure: Any, types: tuple[Any, ...]) -> None:
-        self.kernel, self._arguments = kernel, structure
+        self.kernel = kernel
+        self._arguments: Any = structure
         self._types = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in types]
         batched, shared = structure.unflatten(self._types)
         results = kernel.traced_member.eval_shape(batched, shared, _int32())
-        self.results, self.structure = jax.tree.flatten(results)
+        self.results = jax.tree.leaves(results)
+        self.structure: Any = jax.tree.structure(results)
         self.result_bytes = sum(_bytes(x) for x in self.results)
         self._member_bytes = sum(_bytes(x, kernel.rank) for x in jax.tree.leaves(batched))
         self.compiled = functools.cache(self._compile)
 
     def _compile(self, chunk: int) -> Any:
         def flat(leaves: list[Any], positions: Any, count: Any) -> list[Any]:
-            return jax.tree.leaves(
-                self.kernel(*self._arguments.unflatten(leaves), positions, count)
-            )
+            batched, shared = self._arguments.unflatten(leaves)
+            return jax.tree.leaves(self.kernel(batched, shared, positions, count))
 
         return jax.jit(flat).lower(self._types, _int32(chunk), _int32()).compile()
 

@@ -89,6 +89,10 @@ class Dense:
         rows = self.probs.reshape(-1, self.width)
         return jnp.dot(rows, v, precision=_EXACT).reshape(self.probs.shape[:-1])
 
+    def expect_from(self, state: Array, v: Array) -> Array:
+        """The column of `expect` for one state, `[a]`."""
+        return (self.probs[:, state] * v).sum(-1)
+
     def push(self, weights: Array) -> Array:
         """Where the weights `[a, s]` are one step later, `[s']`: the transpose of `expect`."""
         return jnp.dot(weights.ravel(), self.probs.reshape(-1, self.width), precision=_EXACT)
@@ -169,6 +173,10 @@ class Successors:
         if self.overflow is None:
             return mean
         return self._add_overflow(mean, self.overflow.probs * _gather(v, self.overflow.next_state))
+
+    def expect_from(self, state: Array, v: Array) -> Array:
+        """The column of `expect` for one state, `[a]`, short of the outcomes in `overflow`."""
+        return (self.probs[..., state] * _gather(v, self.next_states[..., state])).sum(0)
 
     def push(self, weights: Array) -> Array:
         """Where the weights `[a, s]` are one step later, `[s']`: the transpose of `expect`."""

@@ -60,6 +60,11 @@ class MDP(Constructors):
         return self._rewards.shape[-2]
 
     @property
+    def transition_size(self) -> int:
+        """The multiplications in one backup of one member."""
+        return self._transitions.size
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         """The precision that the pure layer works in for this caller."""
         return caller_dtype(self._rewards.dtype)
@@ -119,6 +124,10 @@ class MDP(Constructors):
         """`table`, with `fill` for the actions that are not allowed."""
         return table if self._allowed is None else jnp.where(self._allowed, table, fill)
 
+    def while_live(self, values: Array) -> Array:
+        """`values[..., s]`, with 0 in the terminal states."""
+        return values if self._terminal is None else jnp.where(self._terminal, 0, values)
+
     def end_probs(self) -> Array | None:
         """The chance `[a, s]` that the episode ends or has ended; `None` if it never does."""
         ends = self.transitions.end_probs()
@@ -156,6 +165,18 @@ class MDP(Constructors):
             return self
         return self._apply(lambda model: cast_floats(model, dtype))
 
+    def negated(self) -> "MDP":
+        """The model with every mean reward negated, for planning with costs."""
+        return self._apply(lambda model: model.with_reward_table(0 - model._rewards))
+
+    def with_batch_rank(self, rank: int) -> "MDP":
+        """The model with batch axes of size 1 in front, up to `rank` in all, and no labels."""
+        lead = (1,) * (rank - self._discount.ndim)
+        model = self if self.labels == Labels() else dataclasses.replace(self, labels=Labels())
+        if not lead:
+            return model
+        return model._apply(lambda m: jax.tree.map(lambda x: x.reshape(lead + x.shape), m))
+
     def broadcast(self) -> "MDP":
         """The batch with shared arrays copied for each member, as `jax.vmap` needs them."""
         return self._repeated(self.batch_shape)
@@ -180,7 +201,7 @@ class MDP(Constructors):
         """A model that differs in the given settings and shares everything else."""
         settings = {"discount": discount, "initial": initial, "reward_noise": reward_noise}
         settings = {name: value for name, value in settings.items() if value is not _KEEP}
-        fields = vars(self) | ({} if labels is _KEEP else {"labels": labels})
+        fields: dict[str, Any] = vars(self) | ({} if labels is _KEEP else {"labels": labels})
         if not settings:
             return MDP(**fields)
         check = Checker(self, settings, dtype=self._rewards.dtype, labels=fields["labels"])
@@ -214,7 +235,7 @@ class MDP(Constructors):
         arrays = self._apply(
             lambda model: _dense_arrays(model.broadcast().replace(labels=Labels()))
         )
-        return arrays if is_traced(self) else tuple(np.array(x) for x in arrays)
+        return arrays if is_traced(self) else (np.array(arrays[0]), np.array(arrays[1]))
 
     def __len__(self) -> int:
         if not self.batch_shape:
@@ -255,6 +276,16 @@ class MDP(Constructors):
             return object.__repr__(self)
         batch = f"batch_shape={self.batch_shape}, " if self.batch_shape else ""
         return f"MDP({batch}num_states={self.num_states}, num_actions={self.num_actions})"
+
+
+def checked_model(mdp: Any) -> MDP:
+    """`mdp`, if it is one."""
+    if not isinstance(mdp, MDP):
+        raise InputError(
+            f"expected an MDP, not {type(mdp).__name__}; make one with MDP.from_dense, load or "
+            "from_gymnasium, or join several with stack"
+        )
+    return mdp
 
 
 def _restore(leaves: dict[str, Any], bernoulli: bool, labels: Labels) -> MDP:

@@ -10,12 +10,20 @@ from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp.checks import Checker, entry
 from jaxrl_tab.mdp.layouts import is_deterministic
 from jaxrl_tab.mdp.model import MDP
+from jaxrl_tab.mdp.validation import common_batch
 
 
 def uniform_policy(mdp: MDP) -> Array:
     """Equal probability on the allowed actions, `[..., s, a]`."""
     allowed = mdp.action_mask.astype(mdp.dtype)
     return allowed / allowed.sum(-1, keepdims=True)
+
+
+def probabilities(mdp: MDP, policy: Array) -> Array:
+    """A policy of either kind as probabilities `[s, a]`."""
+    if not is_deterministic(policy):
+        return policy
+    return (policy[..., None] == jnp.arange(mdp.num_actions)).astype(mdp.dtype)
 
 
 def checked_policy(mdp: MDP, policy: Any, *, rescale: bool = False) -> tuple[Any, Checker]:
@@ -34,7 +42,7 @@ def checked_policy(mdp: MDP, policy: Any, *, rescale: bool = False) -> tuple[Any
             f"a policy is integers [..., s] or floating-point probabilities [..., s, a], with "
             f"{states} states and {actions} actions, but this is {policy.dtype} {policy.shape}"
         )
-    joint_batch(mdp, "policy", policy.shape[: -len(shape)])
+    joint_batch(mdp, policy=policy.shape[: -len(shape)])
     live = True if mdp._terminal is None else ~xp.asarray(mdp._terminal)
     if whole:
         check.refuse(
@@ -79,16 +87,11 @@ def single_policy(mdp: MDP, policy: Any, caller: str) -> tuple[Array, Checker]:
     return jnp.asarray(policy, jnp.int32 if whole else mdp.dtype), check
 
 
-def joint_batch(mdp: MDP, name: str, batch: tuple[int, ...]) -> tuple[int, ...]:
-    """The batch shape that the model and an argument with these leading axes make together."""
-    if not batch:
+def joint_batch(mdp: MDP, **batches: tuple[int, ...]) -> tuple[int, ...]:
+    """The batch shape that the model and the named arguments make together."""
+    if not any(batches.values()):
         return mdp.batch_shape
-    try:
-        return np.broadcast_shapes(mdp.batch_shape, batch)
-    except ValueError:
-        raise InputError(
-            f"the batch axes do not match: {name} has {batch} and the MDP has {mdp.batch_shape}"
-        ) from None
+    return common_batch({"the MDP": mdp.batch_shape} | batches)
 
 
 def single_table(mdp: MDP, name: str, table: Any, rank: int, caller: str) -> Array:
@@ -99,3 +102,20 @@ def single_table(mdp: MDP, name: str, table: Any, rank: int, caller: str) -> Arr
     if table.shape != shape:
         raise InputError(f"{caller} needs {name} of shape {shape}, but got {table.shape}")
     return table
+
+
+def checked_table(mdp: MDP, name: str, table: Any, rank: int) -> Any:
+    """Finite values `[..., s]` (rank 1) or `[..., s, a]` (rank 2), for a model or a batch.
+
+    The entry of an action that is not allowed may be -inf, as it is in a solution's `q`.
+    """
+    check = Checker(table, mdp._allowed, labels=mdp.labels, error=InputError)
+    axes = ("state", "action")[:rank]
+    shape = (mdp.num_states, mdp.num_actions)[:rank]
+    table = check.shaped(name, table, shape, ", ".join(axis[0] for axis in axes))
+    joint_batch(mdp, **{name: table.shape[:-rank]})
+    faults = ~check.xp.isfinite(table)
+    if rank == 2 and mdp._allowed is not None:
+        faults = faults & check.xp.asarray(mdp._allowed).swapaxes(-1, -2)
+    check.refuse(faults, rank, lambda at: f"{check.place(at, *axes)}{name} is {entry(table, at)}")
+    return table.astype(check.dtype)

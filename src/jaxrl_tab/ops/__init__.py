@@ -4,7 +4,13 @@ A policy is integers `[s]` or probabilities `[s, a]`. Results are in the caller'
 """
 
 from jaxrl_tab.ops.backups import bellman, bellman_policy, greedy, q_values
-from jaxrl_tab.ops.values import advantages, occupancy, optimal_values, policy_values
+from jaxrl_tab.ops.values import (
+    advantages,
+    occupancy,
+    optimal_values,
+    policy_values,
+    state_action_occupancy,
+)
 
 __all__ = [
     "advantages",
@@ -15,4 +21,5 @@ __all__ = [
     "optimal_values",
     "policy_values",
     "q_values",
+    "state_action_occupancy",
 ]

@@ -33,18 +33,36 @@ def best_actions(table: Array) -> Array:
     return policy
 
 
+def _soft_weights(table: Array, temperature: Array) -> Array:
+    gaps = table - best_values(table)
+    # Dividing -inf would make the gradient in the temperature NaN.
+    barred = gaps == -jnp.inf
+    return jnp.where(barred, 0, jnp.exp(jnp.where(barred, 0, gaps) / temperature))
+
+
+def state_values(table: Array, temperature: Array | None) -> Array:
+    """The maximum over actions, or `temperature * logsumexp(table / temperature)`."""
+    if temperature is None:
+        return best_values(table)
+    return best_values(table) + temperature * jnp.log(_soft_weights(table, temperature).sum(0))
+
+
 class Backup(NamedTuple):
-    """Values `v`, and one step of lookahead from them."""
+    """Values `v`, and one step of lookahead from them, which is soft if it has a `temperature`."""
 
     v: Array
     q: Array  # [a, s]
     improved: Array  # T v
+    temperature: Array | None = None
 
     @classmethod
-    def of(cls, mdp: MDP, v: Array | None) -> "Backup":
+    def of(cls, mdp: MDP, v: Array | None, temperature: Array | None = None) -> "Backup":
         """The backup at `v`. At `None`, which stands for 0, it reads no transitions."""
         q = mdp.restrict(mdp.reward_table) if v is None else q_table(mdp, v)
-        return cls(jnp.zeros_like(q[0]) if v is None else v, q, best_values(q))
+        improved = state_values(q, temperature)
+        if temperature is not None:
+            improved = mdp.while_live(improved)
+        return cls(jnp.zeros_like(q[0]) if v is None else v, q, improved, temperature)
 
     @property
     def residual(self) -> Array:
@@ -53,8 +71,11 @@ class Backup(NamedTuple):
 
     @property
     def policy(self) -> Array:
-        """A policy that is greedy in `v`."""
-        return best_actions(self.q)
+        """A policy that attains `improved`: integers, or probabilities at a temperature."""
+        if self.temperature is None:
+            return best_actions(self.q)
+        weights = _soft_weights(self.q, self.temperature)
+        return (weights / weights.sum(0)).T
 
     def keeping(self, policy: Array, tolerance: Array | float) -> Array:
         """A greedy policy that stays with `policy` unless it loses more than `tolerance`."""
@@ -63,7 +84,7 @@ class Backup(NamedTuple):
     def shifted(self, mdp: MDP, offset: Array) -> "Backup":
         """The backup at `v + offset`, if no episode ends or `offset` is 0."""
         gain = mdp.discount * offset
-        return Backup(self.v + offset, self.q + gain, self.improved + gain)
+        return Backup(self.v + offset, self.q + gain, self.improved + gain, self.temperature)
 
 
 def sweep(chain: MDP, v: Array) -> Array:

@@ -37,13 +37,19 @@ def extremes(x: Array) -> tuple[Array, Array]:
     return x.min(), x.max()
 
 
-def certify(mdp: MDP, backup: Backup, can_end: Array | bool, terms: Array | int) -> Certificate:
+def certify(
+    mdp: MDP,
+    backup: Backup,
+    can_end: Array | bool,
+    terms: Array | int,
+    reward_error: Array | float = 0.0,
+) -> Certificate:
     """The certificate of a backup whose expectations add at most `terms` terms.
 
     The rounding allowance is a worst case. An expectation is off by `terms` half-units of its
     largest value, and as much again because a stored row sums to 1 only to rounding. The last
     part covers the final shift and the rounding of the discount itself. Each is an error in `b`,
-    so it counts `H` times.
+    as is `reward_error`, so it counts `H` times.
     """
     low, high = extremes(backup.residual)
     least, greatest = extremes(backup.improved)
@@ -56,7 +62,9 @@ def certify(mdp: MDP, backup: Backup, can_end: Array | bool, terms: Array | int)
     scale = jnp.maximum(-(least + shift), greatest + shift)
     operand = jnp.maximum(-least, greatest) + largest_residual  # at least |v| and |T v|
     eps = jnp.finfo(mdp.dtype).eps
-    rounding = horizon * eps * ((terms + 4) * operand + 2 * scale)
+    if backup.temperature is not None:
+        operand += backup.temperature * mdp.num_actions
+    rounding = horizon * (eps * ((terms + 4) * operand + 2 * scale) + reward_error)
     return Certificate(shift, reach * (high - low), rounding, scale)
 
 

@@ -22,6 +22,15 @@ class StopRule(NamedTuple):
     patience: Any = 8  # iterations without a better bound, once that is close to rounding
 
 
+class Problem(NamedTuple):
+    """A fixed point to find."""
+
+    mdp: MDP
+    temperature: Array | None = None
+    reward_error: Any = 0.0  # the rounding of rewards that were averaged over a policy
+    mixed_terms: int = 0  # the terms of that average, whose rounding is in the transitions too
+
+
 class Iterate(NamedTuple):
     """The latest backup and what it proves.
 
@@ -41,15 +50,28 @@ class Iterate(NamedTuple):
         bound = self.certificate.error_bound
         return (bound <= self.target) & (bound < jnp.inf)
 
-    @property
-    def v(self) -> Array:
-        """The estimate of `v*`."""
-        return self.backup.improved + self.certificate.shift
+    def estimate(self) -> "Estimate":
+        """The answer that this backup supports."""
+        backup, shift = self.backup, self.certificate.shift
+        return Estimate(
+            backup.improved + shift,
+            backup.q + shift,
+            backup.policy,
+            self.certificate.error_bound,
+            self.iterations,
+            self.converged,
+        )
 
-    @property
-    def q(self) -> Array:
-        """The estimate of `q*`, `[s, a]`, which is within the same bound."""
-        return (self.backup.q + self.certificate.shift).T
+
+class Estimate(NamedTuple):
+    """`v*` and `q*`, both within `error_bound`, and a policy that loses at most twice that."""
+
+    v: Array
+    q: Array  # [a, s]
+    policy: Array
+    error_bound: Array
+    iterations: Array
+    converged: Array
 
 
 # (memory, iterate) -> (the next values, memory, whether it is worth going on after them)
@@ -57,24 +79,25 @@ Proposal = Callable[[Any, Iterate], tuple[Array, Any, Array | bool]]
 
 
 def iterate(
-    mdp: MDP,
+    problem: Problem,
     propose: Proposal,
     memory: Any,
     stop: StopRule,
     v: Array | None = None,
     terms: Array | int | None = None,
-) -> Iterate:
+) -> Estimate:
     """Run `propose` from `v` (0 by default) until the bound is met or is out of reach.
 
     `terms` may bound the outcomes of a pair, to save counting them. An iteration is one backup.
     """
+    mdp = problem.mdp
     can_end = mdp.can_end()
-    counted = mdp.transitions.terms() if terms is None else terms
+    counted = (mdp.transitions.terms() if terms is None else terms) + problem.mixed_terms
 
     def check(v: Array | None, iterations: Array) -> Iterate:
         offset = jnp.zeros((), mdp.dtype) if v is None else jnp.where(can_end, 0, v[0])
-        backup = Backup.of(mdp, None if v is None else v - offset)
-        certificate = certify(mdp, backup, can_end, counted)
+        backup = Backup.of(mdp, None if v is None else v - offset, problem.temperature)
+        certificate = certify(mdp, backup, can_end, counted, problem.reward_error)
         target = target_bound(certificate, stop.tol, stop.relative).astype(mdp.dtype)
         return Iterate(backup, offset, certificate, target, iterations)
 
@@ -98,4 +121,4 @@ def iterate(
     first = check(v, jnp.int32(1))
     start = (first, memory, jnp.array(True), first.certificate.spread, jnp.int32(0))
     last: Iterate = lax.while_loop(unfinished, advance, start)[0]
-    return last
+    return last.estimate()

@@ -35,10 +35,16 @@ class ChainSystem(NamedTuple):
     solver: Solver
 
     @classmethod
-    def of(cls, chain: MDP, *, slow_mixing: Array | bool = False) -> "ChainSystem":
-        """Factorise the system; `slow_mixing` says that a Krylov method is not worth trying."""
+    def of(
+        cls, chain: MDP, *, slow_mixing: Array | bool = False, krylov: bool = False
+    ) -> "ChainSystem":
+        """Factorise the system.
+
+        `krylov` asks for the method of large sparse chains whatever the shape, and `slow_mixing`
+        tells that method to go straight to its factorisation.
+        """
         fixed = lax.stop_gradient(chain)
-        method = solve_method(chain)
+        method = "sparse" if krylov else solve_method(chain)
         if method == "sparse":
             return cls(chain, lambda b, transposed: _sparse(fixed, b, transposed, slow_mixing))
         return cls(chain, _FACTORISE[method](fixed))
@@ -133,7 +139,7 @@ def _sparse(chain: MDP, b: Array, transposed: bool, slow_mixing: Array | bool) -
     def above_rounding(x: Array, size: Array, margin: float) -> Array:
         return size > margin * eps * (norm(x) + norm(b))
 
-    def refine(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def refine(carry: Any) -> Any:
         x, residual, size, _ = carry
         step, _ = jax.scipy.sparse.linalg.bicgstab(
             product, residual / size, tol=float(eps) ** 0.75, maxiter=_KRYLOV_STEPS

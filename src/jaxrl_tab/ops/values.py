@@ -4,15 +4,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.checks import Checker
-from jaxrl_tab.mdp.policies import single_table
+from jaxrl_tab.mdp.policies import probabilities, single_policy, single_table
 from jaxrl_tab.ops.backups import chain_of, q_table
-from jaxrl_tab.ops.iteration import StopRule
+from jaxrl_tab.ops.iteration import Problem, StopRule
 from jaxrl_tab.ops.linear import ChainSystem
 from jaxrl_tab.ops.search import search
+from jaxrl_tab.precision import is_traced
 
 
 @jax.jit
@@ -36,6 +39,20 @@ def require_discounted(mdp: MDP, caller: str) -> None:
     )
 
 
+def is_undiscounted(mdp: MDP, caller: str) -> bool:
+    """Whether the discount is concrete and 1, which stands for total reward."""
+    if is_traced(mdp._discount):
+        return False
+    ones = np.asarray(mdp._discount) == 1
+    if ones.any() and not ones.all():
+        member = mdp.labels.place(np.argwhere(ones)[0].tolist())
+        raise InputError(
+            f"{member} has discount 1 and others have less: total and discounted reward are "
+            f"different criteria, so {caller} takes the two groups apart"
+        )
+    return bool(ones.all())
+
+
 def policy_values(mdp: MDP, policy: Any) -> Array:
     """`v_pi = (I - discount * P_pi)^-1 r_pi`, exact to rounding."""
     require_discounted(mdp, "policy_values")
@@ -53,9 +70,19 @@ def optimal_values(mdp: MDP) -> Array:
 
 @jax.jit
 def _optimal_values(mdp: MDP) -> Array:
-    found = search(lax.stop_gradient(mdp), StopRule(relative=0.0))
-    values: Array = chain_values(mdp.under(found.backup.policy))
+    found = search(Problem(lax.stop_gradient(mdp)), StopRule(relative=0.0))
+    values: Array = chain_values(mdp.under(found.policy))
     return values * jnp.where(found.converged, 1, jnp.nan).astype(values.dtype)
+
+
+def values_of_chain(chain: MDP, undiscounted: bool) -> Array:
+    """The values of a one-action model, under the criterion that its discount stands for."""
+    return chain_values(chain)
+
+
+def values_of_optimum(mdp: MDP, undiscounted: bool) -> Array:
+    """The optimal values, under the criterion that the discount stands for."""
+    return _optimal_values(mdp)
 
 
 def advantages(mdp: MDP, policy: Any) -> Array:
@@ -77,3 +104,9 @@ def occupancy(mdp: MDP, policy: Any, initial: Any = None) -> Array:
     # A traced policy that is not valid shows in the chain's rewards.
     visits: Array = _chain_occupancy(chain, start + 0 * chain.reward_table[0])
     return visits
+
+
+def state_action_occupancy(mdp: MDP, policy: Any, initial: Any = None) -> Array:
+    """`d_pi(s) * pi(a | s)` as `[s, a]`: the variables of the dual linear program, normalised."""
+    visits = occupancy(mdp, policy, initial)
+    return visits[:, None] * probabilities(mdp, single_policy(mdp, policy, "occupancy")[0])

@@ -1,0 +1,1 @@
+"""Planners: steps that read the model and draw nothing."""

@@ -1,0 +1,137 @@
+"""`solve` and `evaluate` at discounts below 1."""
+
+import dataclasses
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxrl_tab import engine
+from jaxrl_tab.mdp import MDP
+from jaxrl_tab.mdp.layouts import is_deterministic, pick
+from jaxrl_tab.mdp.policies import checked_policy, checked_table
+from jaxrl_tab.ops import search
+from jaxrl_tab.ops.backups import Backup, q_table
+from jaxrl_tab.ops.evaluation import change_chain, exact_change
+from jaxrl_tab.ops.gradients import with_gradient_of
+from jaxrl_tab.ops.iteration import Estimate, Problem, StopRule
+from jaxrl_tab.ops.values import chain_values
+from jaxrl_tab.solving.methods import by_planner, chosen_planner
+from jaxrl_tab.solving.request import Request, joined
+from jaxrl_tab.solving.results import Solution
+
+_EVALUATION_TOLERANCE = 1e-12  # A policy has no actions to search, so more digits cost little.
+
+
+def solve(request: Request) -> Solution:
+    """An optimal policy and its values."""
+    request.supports("a discounted solve", "method", "initial_v", "temperature")
+    return _answer(request, None, StopRule(request.tol, max_iterations=request.max_iterations))
+
+
+def evaluate(request: Request, policy: Any) -> Solution:
+    """The values of `policy`, as the optimum of the model whose one action is to follow it."""
+    request.supports("a discounted evaluation")
+    policy, check = checked_policy(request.mdp, policy, rescale=True)
+    stop = StopRule(request.tol, _EVALUATION_TOLERANCE, request.max_iterations)
+    solution = _answer(request, policy, stop)
+    if not check.traced:
+        return solution
+    valid = check.spoil(jnp.ones_like(solution.error_bound), 0)
+    return dataclasses.replace(
+        solution,
+        error_bound=solution.error_bound * valid,
+        converged=solution.converged & (valid > 0),
+    )
+
+
+def _answer(request: Request, policy: Any, stop: StopRule) -> Solution:
+    planner, v = chosen_planner(request.method), request.initial_v
+    own = {} if planner is None else planner.tables(request.mdp)
+    mdp, tables, batch = joined(
+        request.mdp,
+        initial_v=(None if v is None else checked_table(request.mdp, "initial_v", v, 1), 1),
+        policy=(policy, 1 if policy is None or is_deterministic(policy) else 2),
+        **{f"method.{name}": table for name, table in own.items()},
+    )
+    if planner is not None:
+        planner = planner.with_fields(dict.fromkeys(own))
+    shared, work = (planner, stop, request.temperature), 50.0 * mdp.transition_size
+    if request.traced:
+        found = engine.map_members(_differentiable, (mdp, tables), shared, batch)
+    else:
+        found = engine.map_members(
+            _begin, (mdp, tables), shared, batch, work=work, description="solve"
+        )
+    if planner is None and not request.traced and not found.converged.all():
+        # Only the members that are left pay for exact solves, and for compiling them.
+        left = np.flatnonzero(~found.converged & (found.iterations < stop.max_iterations))
+        if len(left):
+            member = mdp, tables | {"initial_v": found.v}, found.iterations
+            rest = engine.map_members(
+                _resume, member, shared, batch, work=100 * work, only=left, description="solve"
+            )
+            for whole, part in zip(found, rest, strict=True):
+                whole.reshape(-1, *part.shape[1:])[left] = part
+    v, q, policy, *evidence = found
+    return Solution(v, q.swapaxes(-1, -2), policy, *(x[()] for x in evidence))
+
+
+def _problem(mdp: MDP, policy: Array | None, temperature: Any) -> Problem:
+    if policy is None:
+        return Problem(mdp, None if temperature is None else jnp.asarray(temperature, mdp.dtype))
+    if is_deterministic(policy):
+        return Problem(mdp.under(policy))
+    policy = policy.astype(mdp.dtype)
+    error = jnp.finfo(mdp.dtype).eps * mdp.num_actions * pick(abs(mdp.reward_table), policy).max()
+    return Problem(mdp.under(policy), reward_error=error, mixed_terms=mdp.num_actions)
+
+
+def _in_model(mdp: MDP, policy: Array | None, found: Estimate) -> Estimate:
+    """Turn an answer about the chain of `policy` into one about its model."""
+    return found if policy is None else found._replace(q=q_table(mdp, found.v), policy=policy)
+
+
+def _find(member: Any, shared: Any, default: Any) -> Estimate:
+    (mdp, tables), (planner, stop, temperature) = member, shared
+    problem = _problem(mdp, tables["policy"], temperature)
+    v = None if tables["initial_v"] is None else tables["initial_v"].astype(mdp.dtype)
+    if planner is None:
+        return _in_model(mdp, tables["policy"], default(problem, stop, v))
+    own = {name.removeprefix("method."): x for name, x in tables.items() if "." in name}
+    return by_planner(planner.with_fields(own), problem, stop, v)
+
+
+def _begin(member: Any, shared: Any, _: Any) -> Estimate:
+    return _find(member, shared, search.by_sweeps)
+
+
+def _resume(member: Any, shared: Any, _: Any) -> Estimate:
+    return _find(member[:2], shared, lambda *arguments: search.resume(*arguments, member[2]))
+
+
+def _differentiable(member: Any, shared: Any, _: Any) -> Estimate:
+    mdp, policy, temperature = member[0], member[1]["policy"], shared[2]
+    found = _find(*lax.stop_gradient((member, shared)), search.search)
+    if temperature is not None:
+        soft = jnp.asarray(temperature, mdp.dtype)
+        v, q, policy = with_gradient_of(found[:3], _soft_answer, mdp, soft, found.v)
+    else:
+        policy = found.policy if policy is None else policy
+        v, q = with_gradient_of(found[:2], _policy_answer, mdp, policy)
+    return found._replace(v=v, q=q, policy=policy)
+
+
+def _policy_answer(mdp: MDP, policy: Array) -> tuple[Array, ...]:
+    v = chain_values(mdp.under(policy if is_deterministic(policy) else policy.astype(mdp.dtype)))
+    return v, q_table(mdp, v)
+
+
+def _soft_answer(mdp: MDP, temperature: Array, v: Array) -> tuple[Array, ...]:
+    """Two Newton steps from the fixed point, which have its first three derivatives."""
+    backup = Backup.of(mdp, v, temperature)
+    for _ in range(2):
+        v = v + exact_change(change_chain(mdp, backup.policy, backup.residual))
+        backup = Backup.of(mdp, v, temperature)
+    return v, backup.q, backup.policy

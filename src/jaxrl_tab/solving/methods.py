@@ -1,0 +1,57 @@
+"""`method=`: a planner, driven by the loop and the certificate of every discounted solve."""
+
+import re
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl_tab import algorithms
+from jaxrl_tab.algorithms.planning.base import Planner
+from jaxrl_tab.errors import InputError
+from jaxrl_tab.ops.iteration import Estimate, Iterate, Problem, StopRule, iterate
+
+METHODS: dict[str, Planner] = {
+    "value_iteration": algorithms.ValueIteration(),
+    "q_value_iteration": algorithms.QValueIteration(),
+    "policy_iteration": algorithms.PolicyIteration(),
+    "krylov_policy_iteration": algorithms.PolicyIteration(evaluation="krylov"),
+    "modified_policy_iteration": algorithms.ModifiedPolicyIteration(),
+    "gauss_seidel": algorithms.GaussSeidel(),
+    "anderson": algorithms.AndersonValueIteration(),
+    "anchored": algorithms.AnchoredValueIteration(),
+    "momentum": algorithms.MomentumValueIteration(),
+    "rank_one": algorithms.RankOneValueIteration(),
+}
+_SHORT = {"vi": "value_iteration", "pi": "policy_iteration", "mpi": "modified_policy_iteration"}
+
+
+def chosen_planner(method: Any) -> Planner | None:
+    """The planner that `method` names or is; `None` leaves the choice to the solver."""
+    if method is None or isinstance(method, Planner):
+        return method
+    if isinstance(method, type) and issubclass(method, Planner):
+        return method()
+    name = re.sub("[- ]", "_", method.lower()) if isinstance(method, str) else ""
+    if name == "auto":
+        return None
+    if (planner := METHODS.get(_SHORT.get(name, name))) is None:
+        raise InputError(f"method must be a planner or one of {', '.join(METHODS)}, not {method!r}")
+    return planner
+
+
+def by_planner(planner: Planner, problem: Problem, stop: StopRule, v: Array | None) -> Estimate:
+    """Step `planner` from `v`, or from its own start, until the bound is met."""
+    mdp = problem.mdp
+    if v is None and any(x is not None for name, x in vars(planner).items() if "initial" in name):
+        v = planner.init(mdp).v
+
+    def propose(memory: Any, latest: Iterate) -> tuple[Array, Any, bool]:
+        v, memory = planner.propose(mdp, latest.backup.shifted(mdp, latest.offset), memory)
+        return v.astype(mdp.dtype), memory, True
+
+    if not isinstance(planner, algorithms.PolicyIteration):
+        # A bound that shrinks by the discount needs about a horizon to show progress over noise.
+        stop = stop._replace(patience=stop.patience + 2 / (1 - mdp.discount))
+    memory = planner.remember(mdp, jnp.zeros(mdp.num_states, mdp.dtype) if v is None else v)
+    return iterate(problem, propose, memory, stop, v)

@@ -1,0 +1,46 @@
+"""The checked arguments that the front door hands to a criterion."""
+
+import dataclasses
+from typing import Any
+
+from jaxrl_tab.errors import InputError
+from jaxrl_tab.mdp import MDP
+from jaxrl_tab.mdp.policies import joint_batch
+
+_OPTIONS = ("method", "initial_v", "temperature", "terminal_values", "time_varying")
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """One call of `solve` or `evaluate`. Rewards are always to be maximised here."""
+
+    mdp: MDP
+    tol: Any  # 0.0 asks for the default
+    max_iterations: Any
+    traced: bool
+    method: Any = None
+    initial_v: Any = None
+    temperature: Any = None
+    horizon: int | None = None
+    terminal_values: Any = None
+    time_varying: bool = False
+
+    def supports(self, criterion: str, *options: str) -> None:
+        """Refuse any option that was given and is not among `options`."""
+        for name in _OPTIONS:
+            value = getattr(self, name)
+            if name not in options and value is not None and value is not False:
+                raise InputError(f"{name}= does not apply to {criterion}")
+
+
+def joined(mdp: MDP, **tables: tuple[Any, int]) -> tuple[MDP, dict[str, Any], tuple[int, ...]]:
+    """A model and named `(array, rank)` pairs, ready for the engine, and their common batch."""
+    batches = {
+        name: x.shape[: x.ndim - rank] for name, (x, rank) in tables.items() if x is not None
+    }
+    batch = joint_batch(mdp, **batches)
+    arrays = {
+        name: None if x is None else x[(None,) * (len(batch) + rank - x.ndim)]
+        for name, (x, rank) in tables.items()
+    }
+    return mdp.with_batch_rank(len(batch)), arrays, batch

@@ -1,0 +1,72 @@
+"""What `solve` and `evaluate` return, and the error for an answer that is not certified."""
+
+import dataclasses
+from typing import Any
+
+import jax
+
+from jaxrl_tab.errors import InputError
+from jaxrl_tab.mdp import Labels
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Solution:
+    """An answer with its evidence. Every array leads with the batch axes.
+
+    Attributes:
+        v: values `[..., s]`.
+        q: action values `[..., s, a]`; infinitely bad where an action is not allowed.
+        policy: the actions `[..., s]`, or probabilities `[..., s, a]` at a temperature; from
+            `evaluate`, the policy that was evaluated.
+        error_bound: a proven bound on the error of `v` in any state, rounding included.
+        iterations: the backups over all actions that were tested against the bound.
+        converged: whether `error_bound` meets the tolerance.
+        labels: the model's names for its states, actions and members.
+    """
+
+    v: Any
+    q: Any
+    policy: Any
+    error_bound: Any
+    iterations: Any
+    converged: Any
+    labels: Labels = dataclasses.field(default=Labels(), kw_only=True, metadata={"static": True})
+
+    def optimal_actions(self, tol: float = 0.0) -> Any:
+        """Booleans like `q`, true for every action that is within `tol` of the best.
+
+        The error of `q` is allowed for, so no such action is missed, and none that is marked
+        loses more than `tol + 4 * error_bound`.
+        """
+        if not tol >= 0:
+            raise InputError(f"tol must be 0 or more, not {tol!r}")
+        slack = self.error_bound[(..., *[None] * (self.q.ndim - self.error_bound.ndim))]
+        return abs(self.q - self.v[..., None]) <= tol + 2 * slack
+
+    def negated(self) -> "Solution":
+        """The same answer about costs. A subclass negates what it adds."""
+        return dataclasses.replace(self, v=0 - self.v, q=0 - self.q)
+
+    def with_nan_unless_converged(self) -> "Solution":
+        """NaN in the values of members that are not certified, and in their gradients."""
+        factor = jax.numpy.where(self.converged, 1, jax.numpy.nan).astype(self.v.dtype)
+
+        def spoil(x: Any) -> Any:
+            if not jax.numpy.issubdtype(x.dtype, jax.numpy.floating):
+                return x
+            return x * factor[(..., *[None] * (x.ndim - factor.ndim))]
+
+        spoiled = jax.tree.map(spoil, dataclasses.replace(self, policy=None))
+        return dataclasses.replace(spoiled, policy=self.policy, error_bound=self.error_bound)
+
+
+class ConvergenceError(RuntimeError):
+    """Some member could not be certified. `solution` holds the whole batch."""
+
+    def __init__(self, message: str, solution: Solution) -> None:
+        super().__init__(message)
+        self.solution = solution
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.solution)
