@@ -4,7 +4,7 @@ from jaxrl_tab import claims, engine, envs, ops
 from jaxrl_tab.algorithms import *  # noqa: F403
 from jaxrl_tab.errors import InputError, ModelError, TooLargeError
 from jaxrl_tab.io import *  # noqa: F403
-from jaxrl_tab.mdp import MDP, Labels, Sampler, uniform_policy
+from jaxrl_tab.mdp import MDP, Labels, Sampler, stack, uniform_policy
 from jaxrl_tab.running import RunResult, run
 from jaxrl_tab.solving import ConvergenceError, Solution, evaluate, solve
 
@@ -27,5 +27,6 @@ __all__ = [
     "ops",
     "run",
     "solve",
+    "stack",
     "uniform_policy",
 ]
