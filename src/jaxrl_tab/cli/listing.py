@@ -1,0 +1,29 @@
+"""`jaxrl-tab list`."""
+
+import inspect
+from typing import Any
+
+from jaxrl_tab import algorithms, claims, envs
+
+
+def list_names() -> None:
+    """List the algorithms, the MDPs and the claims."""
+    exported = {name: getattr(algorithms, name) for name in getattr(algorithms, "__all__", [])}
+    sections: dict[str, dict[str, Any]] = {
+        "Algorithms": {name: x for name, x in exported.items() if _is_algorithm(x)},
+        "Random families of MDPs": envs.FAMILIES,
+        "Named MDPs": envs.NAMED,
+        "Claims": getattr(claims, "CATALOGUE", {}),
+    }
+    width = max(len(name) for entries in sections.values() for name in entries)
+    for title, entries in sections.items():
+        print(title)
+        for name, entry in entries.items():
+            summary = (inspect.getdoc(entry) or "").partition("\n\n")[0]
+            print(f"  {name:{width}}  {' '.join(summary.split())}".rstrip())
+
+
+def _is_algorithm(candidate: Any) -> bool:
+    if candidate is getattr(algorithms, "Algorithm", None):
+        return False
+    return inspect.isclass(candidate) and hasattr(candidate, "init") and hasattr(candidate, "step")

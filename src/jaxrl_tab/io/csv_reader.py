@@ -1,0 +1,223 @@
+"""From the bytes of a CSV file to a table of outcomes.
+
+pandas reads a regular file at full speed. A file with anything irregular in it (ragged or empty
+rows, numbers with formats, a fault) is read row by row, where every cell has a line number.
+"""
+
+import csv
+import dataclasses
+import io
+import itertools
+import mmap
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from jaxrl_tab.errors import InputError, ModelError
+from jaxrl_tab.io import cells
+from jaxrl_tab.io.table import IDS, NUMBERS, REQUIRED, Column, Table, find_columns, meanings
+
+_DELIMITERS = ",;\t| "
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_HEADER_SEARCH_LINES = 1000
+_SAMPLE_ROWS = 200
+_WIDEST_FIXED_CELL = 64
+_SCAN_BYTES = 1 << 18
+
+Data = bytes | mmap.mmap
+
+
+@dataclasses.dataclass(frozen=True)
+class _File:
+    """UTF-8 text whose header has been found."""
+
+    data: Data
+    delimiter: str
+    header: list[str]
+    header_line: int
+    body: int  # The offset of the first byte below the header.
+    columns: dict[str, int]
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """The line number and the cells of each row that holds an outcome."""
+        lines = (match[0].decode() for match in _LINE.finditer(self.data, self.body))
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
+        width, line = len(self.header), self.header_line + 1
+        try:
+            for row in reader:
+                if len(row) > width and "".join(row[width:]).strip():
+                    raise ModelError(
+                        f"line {line}: the row has {len(row)} cells and the header has {width}; "
+                        f"a cell that contains {self.delimiter!r} needs quotes"
+                    )
+                if self._is_outcome(row):
+                    yield line, row + [""] * (width - len(row))
+                line = self.header_line + reader.line_num + 1
+        except csv.Error as cause:
+            raise ModelError(f"line {line}: a quote is never closed ({cause})") from None
+
+    def _is_outcome(self, row: list[str]) -> bool:
+        """False for an empty row, a comment, a code fence and a repeat of the header."""
+        if "".join(row[1:]).strip():
+            return row[1:] != self.header[1:]
+        return "".join(row).strip()[:1] not in ("", "#", "`")
+
+    def where(self, row: int) -> str:
+        """The line of an outcome."""
+        return f"line {next(itertools.islice(self.rows(), row, None))[0]}"
+
+
+def read_table(data: Data, path: Path | None, decimal: str | None) -> Table:
+    """The table in `data`, which is UTF-8. `path`, if given, is a file with the same bytes."""
+    if decimal not in (None, ".", ","):
+        raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
+    if (nul := data.find(b"\0")) >= 0:
+        raise not_text(data, nul, "UTF-8")
+    file = _find_header(data)
+    return _read_regular(file, path, decimal) or _read_by_row(file, decimal)
+
+
+def not_text(data: Data, offset: int, encoding: str) -> ModelError:
+    """The error for a byte that is no part of a text."""
+    return ModelError(
+        f"line {len(data[: offset + 1].splitlines())}: the byte {data[offset]:#04x} is not "
+        f"{encoding} text; save the file as CSV in UTF-8, or name its encoding, such as cp1252 or "
+        "utf-16, with encoding="
+    )
+
+
+def _find_header(data: Data) -> _File:
+    """The first line that names the columns; whatever stands above it is a title."""
+    best: tuple[int, int, list[str]] = (0, 0, [])
+    for line, match in enumerate(itertools.islice(_LINE.finditer(data), _HEADER_SEARCH_LINES), 1):
+        text = match[0][: csv.field_size_limit()].decode("utf-8-sig", "replace").rstrip("\r\n")
+        for delimiter in _DELIMITERS:
+            header = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
+            known = len(set(REQUIRED).intersection(meanings(header)))
+            # A sentence about the columns is no header, so spaces must part our names alone.
+            if delimiter == " " and (None in meanings(text.split()) or re.search("[,;|]", text)):
+                continue
+            if known == len(REQUIRED):
+                columns = find_columns(header, f"line {line}")
+                return _File(data, delimiter, header, line, match.end(), columns)
+            if known > best[0]:
+                best = known, line, header
+    if best[0]:
+        find_columns(best[2], f"line {best[1]}")
+    if not re.search(rb"[^\s\xef\xbb\xbf]", data):
+        raise ModelError("the file is empty")
+    raise ModelError(f"line 1: there is no header with the columns {', '.join(REQUIRED)}")
+
+
+def _read_regular(file: _File, path: Path | None, decimal: str | None) -> Table | None:
+    """The table as pandas reads it, or `None` if that might differ from a reading by row."""
+    sample = [row for _, row in itertools.islice(file.rows(), _SAMPLE_ROWS)]
+    if not sample or any(len(row) > len(file.header) for row in sample):
+        return None
+    numbers = (row[file.columns[name]] for row in sample for name in NUMBERS)
+    decimal = decimal or next(filter(None, map(cells.decimal_mark, numbers)), None)
+    if decimal == file.delimiter:
+        return None
+    fixed = _fixed_widths(file, sample)
+    # Only a path lets pandas read on every core.
+    source = path if path and file.header_line == 1 else io.BytesIO(file.data[file.body :])
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                source,
+                sep=file.delimiter,
+                decimal=decimal or ".",
+                header=0 if source is path else None,
+                names=range(len(file.header)),
+                dtype=fixed or None,
+                na_filter=False,
+                skipinitialspace=True,
+                compression=None,
+            )
+    except (ValueError, OverflowError):
+        return None
+    columns = {name: frame[i].to_numpy() for name, i in file.columns.items()}
+    for name, column in columns.items():
+        if file.columns[name] in fixed:
+            columns[name] = _untruncated(column)  # type: ignore[assignment]
+    kinds = dict.fromkeys(NUMBERS, "if" if decimal or file.delimiter == "," else "i")
+    kinds |= dict.fromkeys(IDS, "iSO") | {"terminated": "biO"}
+    for name, column in columns.items():
+        inferred_text = name in IDS and file.columns[name] not in fixed and column.dtype == object
+        if column is None or column.dtype.kind not in kinds.get(name, "i") or inferred_text:
+            return None
+    if (columns["state"].dtype.kind == "S") != (columns["next_state"].dtype.kind == "S"):
+        return None
+    return Table(columns, file.where, decimal or ".")
+
+
+def _fixed_widths(file: _File, sample: list[list[str]]) -> dict[int, str]:
+    """The dtypes of the id columns that must stay text, since they are not all plain integers."""
+    padded, dtypes = _has_padded_number(file), {}
+    for names in (("state", "next_state"), ("action",), ("model",)):
+        positions = [file.columns[name] for name in names if name in file.columns]
+        texts = [row[i] for row in sample for i in positions]
+        if texts and (padded or not all(text.strip().lstrip("-").isdigit() for text in texts)):
+            width = 8 * (max(len(text.encode()) for text in texts) // 8 + 2)
+            dtypes |= dict.fromkeys(positions, f"S{width}" if width <= _WIDEST_FIXED_CELL else "O")
+    return dtypes
+
+
+def _has_padded_number(file: _File) -> bool:
+    """Whether some cell starts like 007, which pandas would read as 7."""
+    for start in range(file.body - 1, len(file.data), _SCAN_BYTES):
+        text = np.frombuffer(file.data[start : start + _SCAN_BYTES + 2], np.uint8)
+        starts_cell = (text[:-2] <= ord('"')) | (text[:-2] == ord(file.delimiter))
+        if (starts_cell & (text[1:-1] == ord("0")) & (text[2:] - ord("0") < 10)).any():
+            return True
+    return False
+
+
+def _untruncated(column: Column) -> Column | None:
+    """Fixed-width text cut to the 8-byte words in use; `None` if a cell may have been cut."""
+    if column.dtype.kind != "S":
+        return column
+    words = np.ascontiguousarray(column).view(np.uint64).reshape(len(column), -1)
+    if words.view(np.uint8)[:, -1].any():
+        return None
+    used = next((k for k in range(words.shape[1], 1, -1) if words[:, k - 1].any()), 1)
+    return column.astype(f"S{8 * used}", copy=False)
+
+
+def _read_by_row(file: _File, decimal: str | None) -> Table:
+    lines: list[int] = []
+    texts: dict[str, list[str]] = {name: [] for name in file.columns}
+    seen: dict[str, str] = {}  # One object for each distinct text keeps a long file small.
+    for line, row in file.rows():
+        lines.append(line)
+        for name, position in file.columns.items():
+            texts[name].append(seen.setdefault(row[position], row[position]))
+    reason = ""
+    if decimal is None:
+        decimal, reason = _infer_decimal(file, lines, [texts[name] for name in NUMBERS])
+    columns = {name: np.array(column, object) for name, column in texts.items()}
+    return Table(columns, lambda row: f"line {lines[row]}", decimal, reason)
+
+
+def _infer_decimal(file: _File, lines: list[int], numbers: Sequence[list[str]]) -> tuple[str, str]:
+    """The decimal mark, and the words that say how we know it."""
+    doubtful = None
+    for line, *texts in zip(lines, *numbers, strict=True):
+        for text in texts:
+            if mark := cells.decimal_mark(text):
+                return mark, f", which line {line} has in {text!r}"
+            in_doubt = "," in text or ("." in text and file.delimiter != ",")
+            if in_doubt and not doubtful and cells.number(text, ".") is not None:
+                doubtful = line, text
+    if doubtful:
+        line, text = doubtful
+        raise ModelError(
+            f"line {line}: {text!r} is ambiguous: it is {cells.number(text, '.'):g} with a decimal "
+            f"point and {cells.number(text, ','):g} with a decimal comma, and no other number "
+            "tells which; pass decimal='.' or decimal=','"
+        )
+    return ".", ""
