@@ -1,0 +1,55 @@
+"""What a claim returns: two sides, and the precondition under which they are compared."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl_tab.errors import InputError
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Comparison:
+    """`left <= right`, or `left == right` for an identity, wherever `where` is true.
+
+    The three arrays have one shape.
+    """
+
+    left: Array
+    right: Array
+    where: Array
+    identity: bool = dataclasses.field(metadata={"static": True})
+
+    def __bool__(self) -> bool:
+        # `first and second` would check only one of the two.
+        raise InputError(
+            "a comparison has no truth value; read its .left and .right, "
+            "or stack the sides of several comparisons into one"
+        )
+
+
+def at_most(left: Any, right: Any, *, where: Any = True) -> Comparison:
+    """The claim `left <= right`, element by element. A lower bound is `at_most(bound, gain)`."""
+    return _compare(left, right, where, identity=False)
+
+
+def equal(left: Any, right: Any, *, where: Any = True) -> Comparison:
+    """The claim `left == right`, element by element."""
+    return _compare(left, right, where, identity=True)
+
+
+def _compare(left: Any, right: Any, where: Any, *, identity: bool) -> Comparison:
+    left, right, where = (jnp.asarray(x) for x in (left, right, where))
+    if where.dtype != bool:
+        raise InputError(f"where must be true or false, not {where.dtype}")
+    if jnp.iscomplexobj(left) or jnp.iscomplexobj(right):
+        raise InputError("the sides of a claim must be real; compare real and imaginary parts")
+    shapes = f"left {left.shape}, right {right.shape} and where {where.shape}"
+    try:
+        left, right, where = jnp.broadcast_arrays(left, right, where)
+    except ValueError:
+        raise InputError(f"the shapes of a claim do not match: {shapes}") from None
+    return Comparison(left.astype(float), right.astype(float), where, identity)
