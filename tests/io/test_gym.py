@@ -1,9 +1,10 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.utils.env_checker import check_env
 
 import jaxrl_tab as jt
-from tests.models import numpy_optimal_values
+from tests.models import P, R, model_m, numpy_optimal_values
 
 START_VALUES = {
     "FrozenLake-v1": 0.5420259320,
@@ -66,3 +67,51 @@ def test_a_broken_table_is_refused(outcomes, message):
     env.unwrapped.P[3][1] = outcomes
     with pytest.raises(jt.ModelError, match=message):
         jt.from_gymnasium(env, 0.9)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"action_mask": [[0, 1], [1, 0]]}, {"terminal": [0, 1]}, {"reward_noise": 1.0}],
+)
+def test_an_mdp_passes_gymnasiums_checker_and_comes_back(options):
+    mdp = model_m(**options)
+    env = jt.to_gymnasium(mdp)
+    check_env(env)
+    for found, expected in zip(jt.from_gymnasium(env, 0.9).to_dense(), mdp.to_dense(), strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_p_of_the_environment_is_the_model():
+    source = gym.make("FrozenLake-v1").unwrapped
+    env = jt.to_gymnasium(jt.from_gymnasium(source, 0.9))
+    np.testing.assert_array_equal(env.initial_state_distrib, source.initial_state_distrib)
+    for state, action in np.ndindex(16, 4):
+        np.testing.assert_allclose(env.P[state][action], source.P[state][action], rtol=1e-15)
+
+
+@pytest.mark.parametrize(("noise", "variance"), [(0.5, 0.25), ("bernoulli", 2 / 9)])
+def test_steps_follow_the_model(noise, variance):
+    env = jt.to_gymnasium(jt.MDP.from_dense(P, R / 3, 0.9, initial=[0, 1], reward_noise=noise))
+    env.reset(seed=0)
+    count, steps = 4000, []
+    for _ in range(count):
+        assert env.reset()[0] == 1
+        steps.append(env.step(0)[:2])
+    states, rewards = np.transpose(steps)
+    assert abs(states.mean() - 0.75) < 4 * np.sqrt(0.75 * 0.25 / count)
+    assert abs(rewards.mean() - 2 / 3) < 4 * np.sqrt(variance / count)
+    assert abs(rewards.var() - variance) < 4 * variance * np.sqrt(2 / count)
+
+
+def test_masks_ends_and_time_limits():
+    mdp = model_m(action_mask=[[0, 1], [1, 1]], initial=[1, 0], terminated=P * [[[0]], [[1]]] == 1)
+    env = jt.to_gymnasium(mdp, max_episode_steps=2)
+    assert env.reset(seed=0)[1]["action_mask"].tolist() == [0, 1]
+    *step, info = env.step(0)
+    assert (step, info["action"], info["action_mask"].tolist()) == ([1, 0, False, False], 1, [1, 1])
+    assert env.step(1)[:4] == (0, 3, True, True)
+    for action in (-1, 2, 0.5):
+        with pytest.raises(jt.InputError, match="not in Discrete"):
+            env.step(action)
+    with pytest.raises(jt.InputError, match="one MDP"):
+        jt.to_gymnasium(model_m([0.5, 0.9]))

@@ -1,11 +1,13 @@
-"""Models from Gymnasium environments that list their outcomes in `P`."""
+"""Models from and to Gymnasium environments that list their outcomes in `P`."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxrl_tab.errors import InputError, ModelError
+from jaxrl_tab.io.listing import require_concrete
 from jaxrl_tab.mdp import MDP
+from jaxrl_tab.precision import float_dtype
 
 if TYPE_CHECKING:
     import gymnasium
@@ -57,6 +59,10 @@ def from_gymnasium(
     core = getattr(env, "unwrapped", env)
     name = getattr(getattr(core, "spec", None), "id", type(core).__name__)
     _require_described(gym, env, core, name)
+    from jaxrl_tab.io.gym_env import TabularEnv
+
+    if type(core) is TabularEnv:  # Its P cannot say which actions are masked.
+        return core.mdp.astype(float_dtype(dtype)).replace(discount=discount)
     num_states, num_actions = (_size(gym, core, name, axis) for axis in ("observation", "action"))
     outcomes = _outcomes(core.P, name, num_states, num_actions)
     state, action, probability, next_state, reward, terminated = outcomes.T
@@ -123,3 +129,29 @@ def _outcomes(P: Any, name: str, num_states: int, num_actions: int) -> Any:
                 f"each action, but: {cause!r}"
             ) from None
     return np.array(rows, float).reshape(-1, 6)
+
+
+def to_gymnasium(mdp: MDP, *, max_episode_steps: int | None = None) -> "gymnasium.Env[int, int]":
+    """An environment that samples `mdp`, reward noise included.
+
+    Observations and actions are indices. As in Gymnasium's own tabular environments, it has `P`
+    and `initial_state_distrib`, and `info["action_mask"]` marks the allowed actions. Gymnasium
+    lets an agent send any action, so one that is not allowed stands for the first that is, which
+    leaves the optimal values as they are; `info["action"]` is the one that was taken.
+
+    Args:
+        mdp: one model.
+        max_episode_steps: truncate an episode after this many steps.
+    """
+    require_concrete(mdp, "to_gymnasium")
+    mdp.require_single("to_gymnasium")
+    gym = import_gymnasium()
+    from jaxrl_tab.io.gym_env import TabularEnv
+
+    env = TabularEnv(mdp)
+    env.spec = gym.envs.registration.EnvSpec("jaxrl_tab/MDP-v0", TabularEnv, kwargs={"mdp": mdp})
+    if max_episode_steps is None:
+        return env
+    if not isinstance(max_episode_steps, int) or max_episode_steps < 1:
+        raise InputError(f"max_episode_steps must be a positive integer, not {max_episode_steps!r}")
+    return gym.wrappers.TimeLimit(env, max_episode_steps)

@@ -32,7 +32,13 @@ def indexed(table: Table, *names: str) -> tuple[list[Column], Names]:
         return _by_value(columns)
     # Row by row, so that first appearance is the order in which one reads the table.
     common = None if len({column.dtype.kind for column in columns}) == 1 else object
-    codes, distinct = _factorize(np.stack(columns, 1, dtype=common).ravel())
+    ids = np.stack(columns, 1, dtype=common).ravel()
+    try:
+        codes, distinct = _factorize(ids)
+    except TypeError:
+        at = next((i for i, cell in enumerate(ids) if not isinstance(cell, Hashable)), 0)
+        cause = f"the {names[at % len(names)]} is {ids[at]!r}, which is not hashable; use a tuple"
+        raise table.fault(at // len(names), cause) from None
     labels = _labels(distinct, table.decimal)
     if None in labels:
         row, column = divmod(int(np.argmax(codes == labels.index(None))), len(names))
