@@ -1,4 +1,8 @@
-"""Random numbers made from 32-bit words, so that they are the same with x64 on or off."""
+"""Random numbers made from 32-bit words, so that they are the same with x64 on or off.
+
+Only whole numbers are summed. XLA picks the order of a sum anew for each size of batch, and any
+other sum would then change a member's last bits.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxrl_tab.mdp.layouts import UNROLLED
+from jaxrl_tab.precision import caller_dtype
 
 _BLOCK = 2**15  # Numbers drawn at a time, to stay in cache. It fixes every seeded result.
 
@@ -82,8 +87,8 @@ def subsets(key: Array, size: int, population: int, shape: tuple[int, ...]) -> A
 
 def partitions(key: Array, shape: tuple[int, ...], axis: int, dtype: Any) -> Array:
     """Uniform partitions of 1 along `axis`, which is Dirichlet(1): normalised exponentials."""
-    weights = jnp.log(uniform(key, shape, dtype))
-    return weights / weights.sum(axis, keepdims=True)
+    weights = jnp.round(jnp.log(uniform(key, shape, caller_dtype())) * 2.0**32)
+    return (weights / weights.sum(axis, keepdims=True)).astype(dtype)
 
 
 def dirichlet_rows(key: Array, concentration: Any, shape: tuple[int, ...], dtype: Any) -> Array:
@@ -98,7 +103,11 @@ def dirichlet_rows(key: Array, concentration: Any, shape: tuple[int, ...], dtype
     logits = _log_gamma(gamma_key, concentration + 1, int(np.prod(shape))).reshape(shape)
     logits += jnp.log(uniform(power_key, shape, jnp.float32)) / concentration
     # Without the barrier XLA may round the largest logit and its own copy differently.
-    return jax.nn.softmax(lax.optimization_barrier(logits).astype(dtype))
+    logits = lax.optimization_barrier(logits).astype(caller_dtype())
+    weights = jnp.exp(logits - logits.max(-1, keepdims=True)) * 2.0**28
+    whole = jnp.round(weights)
+    totals = whole.sum(-1) + jnp.round((weights - whole) * 2.0**30).sum(-1) * 2.0**-30
+    return (weights / totals[..., None]).astype(dtype)
 
 
 def _log_gamma(key: Array, shape: Array, count: int) -> Array:
