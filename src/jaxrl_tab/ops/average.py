@@ -1,0 +1,200 @@
+"""Average reward for one MDP whose discount is 1. An episode that ends pays 0 for ever after.
+
+For any `h`, the optimal gain of every state and the gain of a policy greedy in `h` lie between the
+least and the greatest entry of `T h - h` (Odoni, 1969). Sweeps close that interval quickly where
+the chain mixes well. Any other model gets multichain policy iteration (Howard, 1960; Puterman,
+1994, section 9.2), which finds a gain for each state.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrl_tab.mdp import MDP
+from jaxrl_tab.mdp.layouts import pick
+from jaxrl_tab.ops.absorbing import gaps, refine, size
+from jaxrl_tab.ops.backups import Backup, best_actions, best_values, sweep
+from jaxrl_tab.ops.bounds import ROUNDING_MARGIN, extremes
+from jaxrl_tab.ops.iteration import StopRule
+from jaxrl_tab.ops.limits import Limits
+from jaxrl_tab.ops.outcomes import allowed, drift, ending, over_outcomes, unit_rounding
+from jaxrl_tab.ops.undiscounted import (
+    Swept,
+    lazy_sweeps,
+    near_optimal,
+    sweep_budget,
+    sweep_until,
+    target,
+    tie_tolerance,
+)
+
+_CENTRING_STRIDE = 3
+
+
+class Average(NamedTuple):
+    """A policy, its gain in each state, and its bias. The bound is on the gains."""
+
+    gains: Array
+    bias: Array
+    policy: Array
+    error_bound: Array
+    target: Array
+    iterations: Array
+
+    @property
+    def converged(self) -> Array:
+        """Whether the bound meets the target."""
+        return (self.error_bound <= self.target) & (self.error_bound < jnp.inf)
+
+
+def _interval(x: Array, can_end: Array | bool) -> tuple[Array, Array]:
+    """The midpoint and the half-width of `x`; about 0 if there is an end, whose entry that is."""
+    low, high = extremes(x)
+    middle = jnp.where(can_end, 0, (low + high) / 2)
+    return middle, jnp.maximum(high - middle, middle - low)
+
+
+def solve_by_sweeps(mdp: MDP, stop: StopRule) -> Average:
+    """Relative modified policy iteration, stopped on the span. It finds one gain for all states."""
+    can_end = mdp.can_end()
+    terms = min(mdp.transitions.width, mdp.num_states + 64)
+    unit = jnp.finfo(mdp.dtype).eps * (terms + 4) if terms <= 64 else unit_rounding(mdp)
+
+    def bounds(backup: Backup) -> tuple[Array, Array, Array, Array]:
+        gain, spread = _interval(backup.residual, can_end)
+        rounding = unit * (2 * size(backup.v) + abs(gain) + spread)
+        # Where a constant dwarfs the rest of the rewards, the bias still deserves its digits.
+        scale = jnp.minimum(abs(gain), size(backup.improved - gain))
+        return gain, spread + rounding, rounding, target(stop, scale, ROUNDING_MARGIN * rounding)
+
+    def settled(backup: Backup) -> Array:
+        _, bound, rounding, wanted = bounds(backup)
+        return bound <= jnp.maximum(wanted, 2 * rounding)
+
+    start = Backup.of(mdp, None)
+    first = Swept(start, start.policy, jnp.int32(1))
+    swept = sweep_until(mdp, settled, lambda backup, _: backup.policy, first, stop.max_iterations)
+    backup, policy, iterations = swept
+    gain, bound, rounding, wanted = bounds(backup)
+
+    # The stationary mean of `v` lies within the range of `P^n v`, for every `n` and every class.
+    transitions = mdp.transitions.under(policy)
+    precision = jnp.maximum(wanted, ROUNDING_MARGIN * rounding)
+
+    def average(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        x = lazy_sweeps(lambda x: transitions.expect(x)[0], carry[0], _CENTRING_STRIDE)
+        return x, *_interval(x, can_end), carry[3] + _CENTRING_STRIDE + 1
+
+    _, mean, doubt, _ = lax.while_loop(
+        lambda c: (c[2] > precision) & (c[3] < sweep_budget(mdp)) & (bound <= wanted),
+        average,
+        (backup.v, *_interval(backup.v, can_end), jnp.int32(0)),
+    )
+    bound = jnp.where((doubt <= precision) | (bound > wanted), bound, jnp.inf)
+    gains = jnp.full_like(backup.v, gain)
+    return Average(gains, backup.v - mean, policy, bound, wanted, iterations)
+
+
+class _Evaluation(NamedTuple):
+    gains: Array
+    noise: Array  # the likely error of the gains of transient states
+    bias: Array
+    fine: Array  # the digits of the bias that it has no room for
+    recurrent: Array
+    absorption_error: Array  # proven, given the gains of the classes
+
+
+def _evaluate(chain: MDP) -> _Evaluation:
+    """The gains and the bias of a one-action model: first in its classes, then outside them."""
+    limits, rewards = Limits.of(chain), chain.reward_table[0]
+    anchored, recurrent = limits.anchored, limits.classes >= 0
+
+    def correct(gains: Array, bias: Array) -> tuple[Array, Array]:
+        earned = rewards + drift(chain, bias)[0]
+        gains = gains + limits.class_means(earned - gains)
+        step = jnp.where(recurrent, anchored.total(jnp.where(recurrent, earned - gains, 0)), 0)
+        return gains, step - limits.class_means(bias + step)
+
+    gains, bias, _ = refine(correct, limits.class_means(rewards), jnp.zeros_like(rewards))
+    guess = limits.spread_out(gains)
+    gains, fine = anchored.values(0.0, guess)
+    gains = jnp.where(recurrent, guess, gains)
+    error = anchored.error_bound(0.0, gains, fine)
+    noise = tie_tolerance(gains) + 2 * size(fine)
+    return _Evaluation(gains, noise, *anchored.values(rewards - gains, bias), recurrent, error)
+
+
+def _gain_changes(mdp: MDP, gains: Array, noise: Array) -> tuple[Array, Array]:
+    """The pairs that lead to a higher gain on average, and those that lead to a lower one.
+
+    Each outcome is compared before it is weighted, so that a rare way to another class counts.
+    """
+
+    def weighted(sign: int) -> Array:
+        def term(p: Array, there: Array, here: Array) -> Array:
+            change = there - here
+            return jnp.where(abs(change) > noise, p * (change + sign * noise), 0)
+
+        return over_outcomes(mdp, term, gains) + term(ending(mdp), 0 * gains, gains)
+
+    return mdp.restrict(weighted(-1), 0), mdp.restrict(weighted(1), -1) < 0
+
+
+def solve_exactly(mdp: MDP, stop: StopRule) -> Average:
+    """Multichain policy iteration: raise the gain where that is possible, and else the bias."""
+    policy, iterations, last = near_optimal(mdp, stop)
+
+    def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        found, policy, _ = carry
+        gains, noise, bias, fine, recurrent, error = _evaluate(mdp.under(policy))
+        excess, rounding = gaps(mdp, mdp.reward_table - gains, bias, fine)
+        own, own_rounding = pick(excess, policy), pick(rounding, policy)
+        # The gain of a class is the stationary mean of the reward plus the drift of any bias.
+        error += jnp.where(recurrent, abs(own) + own_rounding, 0).max()
+        rises, falls = _gain_changes(mdp, gains, noise)
+        taken = jnp.arange(mdp.num_actions)[:, None] == policy
+        rises, tied = jnp.where(taken, 0, rises), (allowed(mdp) & ~falls) | taken
+        if mdp.num_actions > 1:
+            error += jnp.maximum(jnp.where(tied, excess + rounding, 0).max(), 0)
+        reward_scale = size(pick(mdp.reward_table, policy))
+        floor = ROUNDING_MARGIN * (2 * own_rounding.max() + noise + tie_tolerance(bias))
+        half_digits = jnp.finfo(mdp.dtype).eps ** 0.5
+        wanted = target(stop, size(gains), jnp.minimum(floor, 8 * half_digits * reward_scale))
+        margin = own + own_rounding + jnp.minimum(tie_tolerance(bias) + noise, wanted / 4)
+        scores = jnp.where(tied, excess - rounding, -jnp.inf)
+        better = jnp.where(best_values(scores) > margin, best_actions(scores), policy)
+        rising = best_values(rises) > 0
+        better = jnp.where(rising, best_actions(rises), better)
+        bound = jnp.where(~rising.any() & jnp.isfinite(error + size(bias)), error, jnp.inf)
+        found = Average(gains, bias, policy, bound, wanted, found.iterations + 1)
+        return found, better, (better != policy).any() & (found.iterations < last)
+
+    zeros, zero = jnp.zeros(mdp.num_states, mdp.dtype), jnp.zeros((), mdp.dtype)
+    first = (Average(zeros, zeros, policy, zero, zero, iterations), policy, jnp.array(True))
+    found: Average = lax.while_loop(lambda c: c[2], advance, first)[0]
+    return found
+
+
+@jax.custom_jvp
+def with_gradient(chain: MDP, gains: Array, bias: Array) -> tuple[Array, Array]:
+    """The gains and the bias of a one-action model, with the gradients that their equations imply."""
+    return gains, bias
+
+
+@with_gradient.defjvp
+def _tangents(primals: tuple[MDP, Array, Array], tangents: Any) -> tuple[Any, Any]:
+    """From `d P* = P* dP D + D dP P*` (Schweitzer, 1968), with `g = P* r` and `h = D r`."""
+    chain, (gains, bias) = primals[0], with_gradient(*primals)
+    limits = Limits.of(chain)
+    ahead = limits.deviation(bias)
+
+    def moved(chain: MDP) -> tuple[Array, ...]:
+        expect = chain.transitions.expect
+        return sweep(chain, bias), expect(gains)[0], expect(ahead)[0]
+
+    earned, gain_ahead, centre = jax.jvp(moved, (chain,), tangents[:1])[1]
+    gain_change = limits.mean(earned) + limits.deviation(gain_ahead)
+    bias_change = limits.deviation(earned - gain_change) - limits.mean(centre)
+    return (gains, bias), (gain_change, bias_change)

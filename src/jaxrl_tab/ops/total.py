@@ -1,0 +1,255 @@
+"""Total reward until the episode ends, for one MDP.
+
+Staying for ever at reward 0 is worth 0, so it counts as an end. The method is policy iteration
+from a policy that ends (Bertsekas and Tsitsiklis, 1991). It changes an action only for a real gain,
+so a tie never leads it into a loop, and a policy that no longer ends proves that the total is
+unbounded. The bound is on the distance from `v` to the value of the returned policy.
+"""
+
+import enum
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrl_tab.mdp import MDP
+from jaxrl_tab.mdp.layouts import pick
+from jaxrl_tab.ops import graphs
+from jaxrl_tab.ops.absorbing import Absorbing, gaps, size
+from jaxrl_tab.ops.backups import Backup, best_actions, best_values, chain_of, q_table, sweep
+from jaxrl_tab.ops.iteration import StopRule
+from jaxrl_tab.ops.outcomes import allowed, ending, over_outcomes, unit_rounding
+from jaxrl_tab.ops.undiscounted import Swept, near_optimal, sweep_budget, sweep_until, target, tie_tolerance
+
+
+class Fault(enum.IntEnum):
+    """Why a total does not exist."""
+
+    NONE = 0
+    NO_WAY_OUT = 1  # No policy ends or comes to rest.
+    UNBOUNDED = 2  # A policy gains for ever.
+    OSCILLATES = 3  # Rewards of both signs go on for ever.
+
+
+class Total(NamedTuple):
+    """A policy and its values, or the state at which the total does not exist."""
+
+    v: Array
+    policy: Array
+    error_bound: Array
+    converged: Array
+    iterations: Array
+    fault: Array
+    culprit: Array
+
+
+def _meets(stop: StopRule, bound: Array, v: Array) -> Array:
+    # Rounding grows with the length of an episode, so the default asks for half the digits at most.
+    floor = jnp.finfo(v.dtype).eps ** 0.5 / 2 * size(v)
+    return (bound <= target(stop, size(v), floor)) & (bound < jnp.inf)
+
+
+class _Ways(NamedTuple):
+    """How each state can finish: where it can rest at reward 0, and a policy that finishes."""
+
+    can_rest: Array
+    policy: Array
+    stuck: Array
+
+    @classmethod
+    def of(cls, mdp: MDP) -> "_Ways":
+        resting = graphs.sustainable(mdp, allowed(mdp) & (mdp.reward_table == 0))
+        can_rest, ends = resting.any(0), mdp.restrict(ending(mdp), 0)
+        steps = graphs.steps_to(mdp, allowed(mdp), can_rest | (ends > 0).any(0))
+        distance = steps.astype(mdp.dtype)
+        # Of the actions that may get closer, take the one that gets closest on average.
+        closer = ends + over_outcomes(mdp, lambda p, there, here: p * (there < here), steps) > 0
+        nearest = mdp.restrict(jnp.where(closer, ends - mdp.transitions.expect(distance), -jnp.inf))
+        scores = jnp.where(can_rest, jnp.where(resting, ends, -1), nearest)
+        return cls(can_rest, best_actions(scores), steps == mdp.num_states)
+
+
+def _ends_of(chain: MDP) -> tuple[Array, Array]:
+    """The states that have no reward ahead, and those that can reach neither these nor an end."""
+    quiet = ~graphs.reaches(chain, chain.reward_table[0] != 0)
+    return quiet, ~graphs.reaches(chain, quiet | (ending(chain)[0] > 0))
+
+
+def _oscillation(mdp: MDP, v: Array, tolerance: Array) -> Array:
+    """States where never ending can beat `v` time and again, on a loop whose rewards cancel.
+
+    Along tied actions the sum so far is `v` at the start less `v` now, so it exceeds the value
+    whenever `v` is negative.
+    """
+    tied = (q_table(mdp, v) - v >= -2 * tolerance) & (ending(mdp) == 0)
+    below = v < -2 * tolerance
+    possible = below.any() & (tied & (mdp.reward_table > 0)).any()
+    return graphs.once(possible, lambda: graphs.can_recur(mdp, tied, below), below & False)
+
+
+def _blame(found: Total, fault: Fault, states: Array) -> Total:
+    """`found` with this fault at the first of `states`, if there is one and no earlier fault."""
+    new = states.any() & (found.fault == Fault.NONE)
+    return found._replace(
+        converged=found.converged & ~new,
+        fault=jnp.where(new, jnp.int32(fault), found.fault),
+        culprit=jnp.where(new, states.argmax().astype(jnp.int32), found.culprit),
+    )
+
+
+def _unsolved(mdp: MDP, policy: Array, iterations: Array) -> Total:
+    v, zero = jnp.zeros(mdp.num_states, mdp.dtype), jnp.int32(0)
+    return Total(v, policy, jnp.array(jnp.inf, mdp.dtype), jnp.array(False), iterations, zero, zero)
+
+
+def solve_exactly(mdp: MDP, stop: StopRule) -> Total:
+    """Policy iteration with exact evaluation. The discount of `mdp` must be 1."""
+    ways = _Ways.of(mdp)
+    policy, iterations, last = near_optimal(mdp, stop)
+    policy = jnp.where(_ends_of(mdp.under(policy))[1], ways.policy, policy)
+
+    def evaluate(policy: Array, guess: Array, quiet: Array) -> tuple[Array, ...]:
+        chain = mdp.under(policy)
+        absorbing, rewards = Absorbing.of(chain, quiet), chain.reward_table[0]
+        v, fine = absorbing.values(rewards, jnp.where(quiet, 0, guess))
+        return v, fine, absorbing.error_bound(rewards, v, fine)
+
+    def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        found, policy, _ = carry
+        quiet, lost = _ends_of(mdp.under(policy))
+        failed = (found.v, 0 * found.v, jnp.array(jnp.inf, mdp.dtype))
+        v, fine, bound = graphs.once(~lost.any(), lambda: evaluate(policy, found.v, quiet), failed)
+        advantages, rounding = gaps(mdp, mdp.reward_table, v, fine)
+        gains = mdp.restrict(advantages - rounding)
+        tolerance = tie_tolerance(v) + 2 * size(fine)
+        better = jnp.where(best_values(gains) > tolerance, best_actions(gains), policy)
+        # Resting ties with any value, so no advantage shows that it beats a negative one.
+        better = jnp.where(ways.can_rest & (v < -tolerance), ways.policy, better)
+        stable = (better == policy).all()
+        found = found._replace(
+            v=v,
+            policy=policy,
+            error_bound=bound,
+            converged=stable & _meets(stop, bound, v),
+            iterations=found.iterations + 1,
+        )
+        found = _blame(found, Fault.UNBOUNDED, lost & (pick(mdp.reward_table, policy) > 0))
+        return found, better, ~stable & (bound < jnp.inf) & (found.iterations < last)
+
+    first = _blame(_unsolved(mdp, policy, iterations), Fault.NO_WAY_OUT, ways.stuck)
+    found: Total = lax.while_loop(lambda c: c[2], advance, (first, policy, ~ways.stuck.any()))[0]
+    swings = _oscillation(mdp, found.v, tie_tolerance(found.v) + found.error_bound)
+    return _blame(found, Fault.OSCILLATES, swings & found.converged)
+
+
+def _longest_episode(chain: MDP, quiet: Array) -> Array:
+    """A bound on the mean steps to an end: `k / (1 - p)` if at most `p` outlasts `k` steps."""
+    stride, unit = 8, unit_rounding(chain)
+
+    def survive(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        alive = lax.fori_loop(0, stride, lambda _, x: chain.transitions.expect(x)[0], carry[0])
+        return alive, carry[1] + stride
+
+    alive, steps = lax.while_loop(
+        lambda c: (c[0].max() > 0.75) & (c[1] < sweep_budget(chain)),
+        survive,
+        ((~quiet).astype(chain.dtype), jnp.int32(0)),
+    )
+    ended = 1 - alive.max() * (1 + 2 * (steps + 1) * unit)
+    return jnp.where(ended > 0, steps / ended, jnp.inf)
+
+
+def solve_by_sweeps(mdp: MDP, stop: StopRule) -> Total:
+    """Modified policy iteration down to rounding, which needs no linear solve if episodes are short."""
+    ways = _Ways.of(mdp)
+
+    def settled(backup: Backup) -> Array:
+        return size(backup.residual) <= 2 * tie_tolerance(backup.v)
+
+    def improve(backup: Backup, policy: Array) -> Array:
+        return backup.keeping(policy, tie_tolerance(backup.v) / 2)
+
+    first = Swept(Backup.of(mdp, None), ways.policy, jnp.int32(1))
+    first = first._replace(backup=first.backup._replace(improved=pick(first.backup.q, ways.policy)))
+    limit = jnp.where(ways.stuck.any(), 0, stop.max_iterations)
+    backup, policy, iterations = sweep_until(mdp, settled, improve, first, limit)
+
+    def certify() -> Total:
+        chain = mdp.under(policy)
+        quiet = ~graphs.reaches(chain, chain.reward_table[0] != 0)
+        v = jnp.where(quiet, 0, backup.v)
+        residual = size(sweep(chain, v) - v) + unit_rounding(mdp) * 2 * size(v)
+        bound = residual * _longest_episode(chain, quiet)
+        optimal = settled(Backup.of(mdp, v)) & ~(ways.can_rest & (v < -tie_tolerance(v))).any()
+        optimal &= ~_oscillation(mdp, v, tie_tolerance(v) + bound).any()
+        converged = optimal & _meets(stop, bound, v)
+        return unsolved._replace(v=v, error_bound=bound, converged=converged)
+
+    unsolved = _unsolved(mdp, policy, iterations)._replace(v=backup.v)
+    found = graphs.once(settled(backup) & ~ways.stuck.any(), certify, unsolved)
+    return _blame(found, Fault.NO_WAY_OUT, ways.stuck)
+
+
+def evaluate_exactly(chain: MDP, stop: StopRule) -> Total:
+    """The total of a one-action model from each state.
+
+    It is -inf or inf where the chain may enter a class that only costs or only pays, and NaN where
+    both may happen or a class has rewards of both signs. The bound is about the other states.
+    """
+    rewards = chain.reward_table[0]
+    quiet, lost = _ends_of(chain)
+
+    def endless() -> tuple[Array, Array]:
+        recurrent = graphs.recurrent_classes(chain) >= 0
+        signs = jnp.stack([rewards > 0, rewards < 0])
+        return tuple(lax.map(lambda x: graphs.reaches(chain, recurrent & x), signs))  # type: ignore[return-value]
+
+    rises, falls = graphs.once(lost.any(), endless, (lost, lost))
+    absorbing = Absorbing.of(chain, quiet | rises | falls)
+    v, fine = absorbing.values(rewards, jnp.zeros_like(rewards))
+    bound = absorbing.error_bound(rewards, v, fine)
+    found = _unsolved(chain, jnp.zeros(len(v), jnp.int32), jnp.int32(1))._replace(
+        v=v + jnp.where(rises, jnp.inf, 0) - jnp.where(falls, jnp.inf, 0),
+        error_bound=bound,
+        converged=_meets(stop, bound, v),
+    )
+    return _blame(_blame(found, Fault.OSCILLATES, rises & falls), Fault.UNBOUNDED, rises)
+
+
+@jax.custom_jvp
+def with_gradient(chain: MDP, v: Array) -> Array:
+    """`v`, the total of a one-action model, with the gradient that `v = r + P v` implies.
+
+    Recurrent states and infinite totals have gradient 0.
+    """
+    return v
+
+
+@with_gradient.defjvp
+def _tangent(primals: tuple[MDP, Array], tangents: Any) -> tuple[Array, Array]:
+    chain, v = primals[0], with_gradient(*primals)
+    finite = jnp.where(jnp.isinf(v), 0, v)
+    _, change = jax.jvp(lambda chain: sweep(chain, finite), (chain,), tangents[:1])
+    stopped = (graphs.recurrent_classes(chain) >= 0) | jnp.isinf(v)
+    return v, Absorbing.of(chain, stopped).total(change)
+
+
+@jax.jit
+def _chain_total(chain: MDP) -> Array:
+    found = evaluate_exactly(lax.stop_gradient(chain), StopRule())
+    trusted = _meets(StopRule(), found.error_bound, jnp.where(jnp.isfinite(found.v), found.v, 0))
+    return with_gradient(chain, jnp.where(trusted, found.v, jnp.nan))
+
+
+def total_values(mdp: MDP, policy: Any) -> Array:
+    """The total reward of a policy: -inf or inf where it diverges, NaN where it has no limit."""
+    values: Array = _chain_total(chain_of(mdp, policy, "policy_values"))
+    return values
+
+
+@jax.jit
+def optimal_total_values(mdp: MDP) -> Array:
+    """The optimal total reward, or NaN if it does not exist in some state."""
+    found = solve_exactly(lax.stop_gradient(mdp), StopRule())
+    return with_gradient(mdp.under(found.policy), jnp.where(found.converged, found.v, jnp.nan))
