@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP
+from jaxrl_tab.ops.iteration import Problem
 from jaxrl_tab.ops.linear import ChainSystem
 from jaxrl_tab.ops.outcomes import drift, movement, unit_rounding
 
@@ -42,10 +43,12 @@ def refine(correct: Callable[[Any, Array], tuple[Any, Array]], memory: Any, x: A
     return lax.while_loop(lambda c: c[3] & (c[4] < _REFINEMENTS), advance, start)[:3]
 
 
-def gaps(mdp: MDP, rewards: Array | float, x: Array, fine: Array) -> tuple[Array, Array]:
+def gaps(problem: Problem, rewards: Array | float, x: Array, fine: Array) -> tuple[Array, Array]:
     """`rewards + P y - y` for `y = x + fine` as `[a, s]`, and the most that rounding moves it."""
+    mdp = problem.mdp
     magnitude = abs(rewards) + movement(mdp, x) + movement(mdp, fine)
-    return rewards + drift(mdp, x) + drift(mdp, fine), unit_rounding(mdp) * magnitude
+    rounding = unit_rounding(problem) * magnitude + problem.reward_error
+    return rewards + drift(mdp, x) + drift(mdp, fine), rounding
 
 
 class Absorbing(NamedTuple):
@@ -58,7 +61,9 @@ class Absorbing(NamedTuple):
     @classmethod
     def of(cls, chain: MDP, stopped: Array) -> "Absorbing":
         """Factorise the system. Every state must be able to reach a stop or an end."""
-        return cls(chain, stopped, ChainSystem.of(chain.under((~stopped)[:, None].astype(chain.dtype))))
+        return cls(
+            chain, stopped, ChainSystem.of(chain.under((~stopped)[:, None].astype(chain.dtype)))
+        )
 
     def total(self, rewards: Array) -> Array:
         """The expected sum of `rewards[s]` before the stop: `N rewards`. It is differentiable."""
@@ -73,20 +78,20 @@ class Absorbing(NamedTuple):
 
         return refine(correct, None, guess)[1:]  # type: ignore[no-any-return]
 
-    def error_bound(self, rewards: Array | float, x: Array, fine: Array) -> Array:
-        """A proven bound on the error of `x`, or inf.
+    def error_bound(self, problem: Problem, x: Array, fine: Array) -> Array:
+        """A proven bound on the error of `x`, or inf; `problem` is this chain with some rewards.
 
         If `w >= 0` and `c (I - P) w` is at least the residual, then `c w` is at least the error.
         That is checked and not assumed, so the bound holds however `w` was computed.
         """
         info = jnp.finfo(x.dtype)
-        residual, rounding = gaps(self.chain, rewards, x, fine)
+        residual, rounding = gaps(problem, problem.mdp.reward_table, x, fine)
         needed = jnp.where(self.stopped, 0, abs(residual[0]) + rounding[0])
         largest = needed.max()
         # The floor leaves room for the rounding of `w` itself where the residual is 0.
         needed = needed / jnp.where(largest > 0, largest, 1) + info.eps**0.5
         w = abs(self.total(needed))
-        fall = -drift(self.chain, w)[0] - unit_rounding(self.chain) * movement(self.chain, w)[0]
+        fall = -drift(self.chain, w)[0] - unit_rounding(problem) * movement(self.chain, w)[0]
         factor = jnp.where(self.stopped, 0, jnp.where(fall > 0, needed / fall, jnp.inf)).max()
         spread = jnp.where(largest == 0, 0, largest * factor * w.max())
         bound = (size(fine) + spread) * (1 + 8 * info.eps)

@@ -17,12 +17,13 @@ from jaxrl_tab.mdp.layouts import pick
 from jaxrl_tab.ops.absorbing import gaps, refine, size
 from jaxrl_tab.ops.backups import Backup, best_actions, best_values, sweep
 from jaxrl_tab.ops.bounds import ROUNDING_MARGIN, extremes
-from jaxrl_tab.ops.iteration import StopRule
+from jaxrl_tab.ops.iteration import Problem, StopRule
 from jaxrl_tab.ops.limits import Limits
 from jaxrl_tab.ops.outcomes import allowed, drift, ending, over_outcomes, unit_rounding
 from jaxrl_tab.ops.undiscounted import (
     Swept,
     lazy_sweeps,
+    met,
     near_optimal,
     sweep_budget,
     sweep_until,
@@ -42,11 +43,7 @@ class Average(NamedTuple):
     error_bound: Array
     target: Array
     iterations: Array
-
-    @property
-    def converged(self) -> Array:
-        """Whether the bound meets the target."""
-        return (self.error_bound <= self.target) & (self.error_bound < jnp.inf)
+    converged: Array
 
 
 def _interval(x: Array, can_end: Array | bool) -> tuple[Array, Array]:
@@ -56,15 +53,14 @@ def _interval(x: Array, can_end: Array | bool) -> tuple[Array, Array]:
     return middle, jnp.maximum(high - middle, middle - low)
 
 
-def solve_by_sweeps(mdp: MDP, stop: StopRule) -> Average:
+def solve_by_sweeps(problem: Problem, stop: StopRule) -> Average:
     """Relative modified policy iteration, stopped on the span. It finds one gain for all states."""
-    can_end = mdp.can_end()
-    terms = min(mdp.transitions.width, mdp.num_states + 64)
-    unit = jnp.finfo(mdp.dtype).eps * (terms + 4) if terms <= 64 else unit_rounding(mdp)
+    mdp = problem.mdp
+    can_end, unit = mdp.can_end(), unit_rounding(problem)
 
     def bounds(backup: Backup) -> tuple[Array, Array, Array, Array]:
         gain, spread = _interval(backup.residual, can_end)
-        rounding = unit * (2 * size(backup.v) + abs(gain) + spread)
+        rounding = unit * (2 * size(backup.v) + abs(gain) + spread) + problem.reward_error
         # Where a constant dwarfs the rest of the rewards, the bias still deserves its digits.
         scale = jnp.minimum(abs(gain), size(backup.improved - gain))
         return gain, spread + rounding, rounding, target(stop, scale, ROUNDING_MARGIN * rounding)
@@ -94,7 +90,7 @@ def solve_by_sweeps(mdp: MDP, stop: StopRule) -> Average:
     )
     bound = jnp.where((doubt <= precision) | (bound > wanted), bound, jnp.inf)
     gains = jnp.full_like(backup.v, gain)
-    return Average(gains, backup.v - mean, policy, bound, wanted, iterations)
+    return Average(gains, backup.v - mean, policy, bound, wanted, iterations, met(bound, wanted))
 
 
 class _Evaluation(NamedTuple):
@@ -106,7 +102,7 @@ class _Evaluation(NamedTuple):
     absorption_error: Array  # proven, given the gains of the classes
 
 
-def _evaluate(chain: MDP) -> _Evaluation:
+def _evaluate(chain: MDP, mixed_terms: int) -> _Evaluation:
     """The gains and the bias of a one-action model: first in its classes, then outside them."""
     limits, rewards = Limits.of(chain), chain.reward_table[0]
     anchored, recurrent = limits.anchored, limits.classes >= 0
@@ -121,7 +117,8 @@ def _evaluate(chain: MDP) -> _Evaluation:
     guess = limits.spread_out(gains)
     gains, fine = anchored.values(0.0, guess)
     gains = jnp.where(recurrent, guess, gains)
-    error = anchored.error_bound(0.0, gains, fine)
+    unpaid = Problem(chain.with_reward_table(0 * chain.reward_table), mixed_terms=mixed_terms)
+    error = anchored.error_bound(unpaid, gains, fine)
     noise = tie_tolerance(gains) + 2 * size(fine)
     return _Evaluation(gains, noise, *anchored.values(rewards - gains, bias), recurrent, error)
 
@@ -142,14 +139,17 @@ def _gain_changes(mdp: MDP, gains: Array, noise: Array) -> tuple[Array, Array]:
     return mdp.restrict(weighted(-1), 0), mdp.restrict(weighted(1), -1) < 0
 
 
-def solve_exactly(mdp: MDP, stop: StopRule) -> Average:
+def solve_exactly(problem: Problem, stop: StopRule) -> Average:
     """Multichain policy iteration: raise the gain where that is possible, and else the bias."""
+    mdp = problem.mdp
     policy, iterations, last = near_optimal(mdp, stop)
 
     def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         found, policy, _ = carry
-        gains, noise, bias, fine, recurrent, error = _evaluate(mdp.under(policy))
-        excess, rounding = gaps(mdp, mdp.reward_table - gains, bias, fine)
+        gains, noise, bias, fine, recurrent, error = _evaluate(
+            mdp.under(policy), problem.mixed_terms
+        )
+        excess, rounding = gaps(problem, mdp.reward_table - gains, bias, fine)
         own, own_rounding = pick(excess, policy), pick(rounding, policy)
         # The gain of a class is the stationary mean of the reward plus the drift of any bias.
         error += jnp.where(recurrent, abs(own) + own_rounding, 0).max()
@@ -168,11 +168,17 @@ def solve_exactly(mdp: MDP, stop: StopRule) -> Average:
         rising = best_values(rises) > 0
         better = jnp.where(rising, best_actions(rises), better)
         bound = jnp.where(~rising.any() & jnp.isfinite(error + size(bias)), error, jnp.inf)
-        found = Average(gains, bias, policy, bound, wanted, found.iterations + 1)
+        found = Average(
+            gains, bias, policy, bound, wanted, found.iterations + 1, met(bound, wanted)
+        )
         return found, better, (better != policy).any() & (found.iterations < last)
 
     zeros, zero = jnp.zeros(mdp.num_states, mdp.dtype), jnp.zeros((), mdp.dtype)
-    first = (Average(zeros, zeros, policy, zero, zero, iterations), policy, jnp.array(True))
+    first = (
+        Average(zeros, zeros, policy, zero, zero, iterations, zero > 0),
+        policy,
+        jnp.array(True),
+    )
     found: Average = lax.while_loop(lambda c: c[2], advance, first)[0]
     return found
 

@@ -108,7 +108,9 @@ def _distribution_tangent(primals: tuple[MDP, Array], tangents: Any) -> tuple[Ar
         return result
 
     def pushed(weights: Array) -> Array:
-        result: Array = jax.jvp(lambda c: c.transitions.push(weights[None]), (chain,), tangents[:1])[1]
+        result: Array = jax.jvp(
+            lambda c: c.transitions.push(weights[None]), (chain,), tangents[:1]
+        )[1]
         return result
 
     arriving = limits.distribution(tangents[1] + pushed(deviation(initial)))

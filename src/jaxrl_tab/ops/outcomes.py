@@ -6,6 +6,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_tab.mdp import MDP
+from jaxrl_tab.mdp.layouts import is_deterministic, pick
+from jaxrl_tab.ops.iteration import Problem
+
+_UNCOUNTED_WIDTH = 64
 
 # (probability, value at the next state, value at the state) -> the term of each outcome
 Term = Callable[[Array, Array, Array], Array]
@@ -51,9 +55,28 @@ def movement(mdp: MDP, x: Array) -> Array:
     return moved + ending(mdp) * abs(x)
 
 
-def unit_rounding(mdp: MDP) -> Array:
+def most_terms(mdp: MDP) -> Array | int:
+    """A bound on the terms of an expectation. Counting them is worth a pass only in wide rows."""
+    width = mdp.transitions.width
+    return width if width <= _UNCOUNTED_WIDTH else mdp.transitions.terms()
+
+
+def unit_rounding(problem: Problem) -> Array:
     """The worst error of a reward plus a `drift`, for each unit of reward and of `movement`.
 
     It covers the sum, and as much again for probabilities that were rounded when they were stored.
     """
-    return (jnp.finfo(mdp.dtype).eps * (mdp.transitions.terms() + 4)).astype(mdp.dtype)
+    mdp = problem.mdp
+    terms = jnp.asarray(most_terms(mdp) + problem.mixed_terms, mdp.dtype)
+    return jnp.finfo(mdp.dtype).eps * (terms + 4)
+
+
+def followed(mdp: MDP, policy: Array | None) -> Problem:
+    """The model itself, or the chain of `policy` with the rounding that mixing actions costs."""
+    if policy is None:
+        return Problem(mdp)
+    if is_deterministic(policy):
+        return Problem(mdp.under(policy))
+    policy = policy.astype(mdp.dtype)
+    error = jnp.finfo(mdp.dtype).eps * mdp.num_actions * pick(abs(mdp.reward_table), policy).max()
+    return Problem(mdp.under(policy), reward_error=error, mixed_terms=mdp.num_actions)

@@ -17,10 +17,19 @@ from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import pick
 from jaxrl_tab.ops import graphs
 from jaxrl_tab.ops.absorbing import Absorbing, gaps, size
-from jaxrl_tab.ops.backups import Backup, best_actions, best_values, chain_of, q_table, sweep
-from jaxrl_tab.ops.iteration import StopRule
+from jaxrl_tab.ops.backups import Backup, best_actions, best_values, q_table, sweep
+from jaxrl_tab.ops.gradients import with_gradient_of
+from jaxrl_tab.ops.iteration import Problem, StopRule
 from jaxrl_tab.ops.outcomes import allowed, ending, over_outcomes, unit_rounding
-from jaxrl_tab.ops.undiscounted import Swept, near_optimal, sweep_budget, sweep_until, target, tie_tolerance
+from jaxrl_tab.ops.undiscounted import (
+    Swept,
+    met,
+    near_optimal,
+    sweep_budget,
+    sweep_until,
+    target,
+    tie_tolerance,
+)
 
 
 class Fault(enum.IntEnum):
@@ -47,7 +56,7 @@ class Total(NamedTuple):
 def _meets(stop: StopRule, bound: Array, v: Array) -> Array:
     # Rounding grows with the length of an episode, so the default asks for half the digits at most.
     floor = jnp.finfo(v.dtype).eps ** 0.5 / 2 * size(v)
-    return (bound <= target(stop, size(v), floor)) & (bound < jnp.inf)
+    return met(bound, target(stop, size(v), floor))
 
 
 class _Ways(NamedTuple):
@@ -103,8 +112,9 @@ def _unsolved(mdp: MDP, policy: Array, iterations: Array) -> Total:
     return Total(v, policy, jnp.array(jnp.inf, mdp.dtype), jnp.array(False), iterations, zero, zero)
 
 
-def solve_exactly(mdp: MDP, stop: StopRule) -> Total:
-    """Policy iteration with exact evaluation. The discount of `mdp` must be 1."""
+def solve_exactly(problem: Problem, stop: StopRule) -> Total:
+    """Policy iteration with exact evaluation. The discount must be 1."""
+    mdp = problem.mdp
     ways = _Ways.of(mdp)
     policy, iterations, last = near_optimal(mdp, stop)
     policy = jnp.where(_ends_of(mdp.under(policy))[1], ways.policy, policy)
@@ -113,14 +123,14 @@ def solve_exactly(mdp: MDP, stop: StopRule) -> Total:
         chain = mdp.under(policy)
         absorbing, rewards = Absorbing.of(chain, quiet), chain.reward_table[0]
         v, fine = absorbing.values(rewards, jnp.where(quiet, 0, guess))
-        return v, fine, absorbing.error_bound(rewards, v, fine)
+        return v, fine, absorbing.error_bound(Problem(chain), v, fine)
 
     def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         found, policy, _ = carry
         quiet, lost = _ends_of(mdp.under(policy))
         failed = (found.v, 0 * found.v, jnp.array(jnp.inf, mdp.dtype))
         v, fine, bound = graphs.once(~lost.any(), lambda: evaluate(policy, found.v, quiet), failed)
-        advantages, rounding = gaps(mdp, mdp.reward_table, v, fine)
+        advantages, rounding = gaps(problem, mdp.reward_table, v, fine)
         gains = mdp.restrict(advantages - rounding)
         tolerance = tie_tolerance(v) + 2 * size(fine)
         better = jnp.where(best_values(gains) > tolerance, best_actions(gains), policy)
@@ -143,9 +153,9 @@ def solve_exactly(mdp: MDP, stop: StopRule) -> Total:
     return _blame(found, Fault.OSCILLATES, swings & found.converged)
 
 
-def _longest_episode(chain: MDP, quiet: Array) -> Array:
+def _longest_episode(chain: MDP, quiet: Array, unit: Array) -> Array:
     """A bound on the mean steps to an end: `k / (1 - p)` if at most `p` outlasts `k` steps."""
-    stride, unit = 8, unit_rounding(chain)
+    stride = 8
 
     def survive(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         alive = lax.fori_loop(0, stride, lambda _, x: chain.transitions.expect(x)[0], carry[0])
@@ -160,8 +170,9 @@ def _longest_episode(chain: MDP, quiet: Array) -> Array:
     return jnp.where(ended > 0, steps / ended, jnp.inf)
 
 
-def solve_by_sweeps(mdp: MDP, stop: StopRule) -> Total:
+def solve_by_sweeps(problem: Problem, stop: StopRule) -> Total:
     """Modified policy iteration down to rounding, which needs no linear solve if episodes are short."""
+    mdp = problem.mdp
     ways = _Ways.of(mdp)
 
     def settled(backup: Backup) -> Array:
@@ -179,24 +190,25 @@ def solve_by_sweeps(mdp: MDP, stop: StopRule) -> Total:
         chain = mdp.under(policy)
         quiet = ~graphs.reaches(chain, chain.reward_table[0] != 0)
         v = jnp.where(quiet, 0, backup.v)
-        residual = size(sweep(chain, v) - v) + unit_rounding(mdp) * 2 * size(v)
-        bound = residual * _longest_episode(chain, quiet)
+        unit = unit_rounding(problem)
+        residual = size(sweep(chain, v) - v) + 2 * unit * size(v) + problem.reward_error
+        bound = residual * _longest_episode(chain, quiet, unit)
         optimal = settled(Backup.of(mdp, v)) & ~(ways.can_rest & (v < -tie_tolerance(v))).any()
         optimal &= ~_oscillation(mdp, v, tie_tolerance(v) + bound).any()
         converged = optimal & _meets(stop, bound, v)
         return unsolved._replace(v=v, error_bound=bound, converged=converged)
 
     unsolved = _unsolved(mdp, policy, iterations)._replace(v=backup.v)
-    found = graphs.once(settled(backup) & ~ways.stuck.any(), certify, unsolved)
-    return _blame(found, Fault.NO_WAY_OUT, ways.stuck)
+    return graphs.once(settled(backup) & ~ways.stuck.any(), certify, unsolved)
 
 
-def evaluate_exactly(chain: MDP, stop: StopRule) -> Total:
+def evaluate_exactly(problem: Problem, stop: StopRule) -> Total:
     """The total of a one-action model from each state.
 
     It is -inf or inf where the chain may enter a class that only costs or only pays, and NaN where
     both may happen or a class has rewards of both signs. The bound is about the other states.
     """
+    chain = problem.mdp
     rewards = chain.reward_table[0]
     quiet, lost = _ends_of(chain)
 
@@ -208,7 +220,7 @@ def evaluate_exactly(chain: MDP, stop: StopRule) -> Total:
     rises, falls = graphs.once(lost.any(), endless, (lost, lost))
     absorbing = Absorbing.of(chain, quiet | rises | falls)
     v, fine = absorbing.values(rewards, jnp.zeros_like(rewards))
-    bound = absorbing.error_bound(rewards, v, fine)
+    bound = absorbing.error_bound(problem, v, fine)
     found = _unsolved(chain, jnp.zeros(len(v), jnp.int32), jnp.int32(1))._replace(
         v=v + jnp.where(rises, jnp.inf, 0) - jnp.where(falls, jnp.inf, 0),
         error_bound=bound,
@@ -217,39 +229,36 @@ def evaluate_exactly(chain: MDP, stop: StopRule) -> Total:
     return _blame(_blame(found, Fault.OSCILLATES, rises & falls), Fault.UNBOUNDED, rises)
 
 
-@jax.custom_jvp
+def _total_before(chain: MDP, infinite: Array) -> Array:
+    stopped = (graphs.recurrent_classes(chain) >= 0) | infinite
+    return Absorbing.of(chain, stopped).total(chain.reward_table[0])
+
+
 def with_gradient(chain: MDP, v: Array) -> Array:
     """`v`, the total of a one-action model, with the gradient that `v = r + P v` implies.
 
     Recurrent states and infinite totals have gradient 0.
     """
-    return v
-
-
-@with_gradient.defjvp
-def _tangent(primals: tuple[MDP, Array], tangents: Any) -> tuple[Array, Array]:
-    chain, v = primals[0], with_gradient(*primals)
-    finite = jnp.where(jnp.isinf(v), 0, v)
-    _, change = jax.jvp(lambda chain: sweep(chain, finite), (chain,), tangents[:1])
-    stopped = (graphs.recurrent_classes(chain) >= 0) | jnp.isinf(v)
-    return v, Absorbing.of(chain, stopped).total(change)
+    return with_gradient_of(v, _total_before, chain, jnp.isinf(v))
 
 
 @jax.jit
-def _chain_total(chain: MDP) -> Array:
-    found = evaluate_exactly(lax.stop_gradient(chain), StopRule())
+def chain_total(chain: MDP) -> Array:
+    """The total of `mdp.under(policy)`: infinite where it diverges, NaN where it has no limit."""
+    found = evaluate_exactly(Problem(lax.stop_gradient(chain)), StopRule())
     trusted = _meets(StopRule(), found.error_bound, jnp.where(jnp.isfinite(found.v), found.v, 0))
     return with_gradient(chain, jnp.where(trusted, found.v, jnp.nan))
 
 
-def total_values(mdp: MDP, policy: Any) -> Array:
-    """The total reward of a policy: -inf or inf where it diverges, NaN where it has no limit."""
-    values: Array = _chain_total(chain_of(mdp, policy, "policy_values"))
-    return values
-
-
 @jax.jit
-def optimal_total_values(mdp: MDP) -> Array:
-    """The optimal total reward, or NaN if it does not exist in some state."""
-    found = solve_exactly(lax.stop_gradient(mdp), StopRule())
+def optimal_total(mdp: MDP) -> Array:
+    """The optimal total reward; NaN in every state if it does not exist in one."""
+    found = solve_exactly(Problem(lax.stop_gradient(mdp)), StopRule())
     return with_gradient(mdp.under(found.policy), jnp.where(found.converged, found.v, jnp.nan))
+
+
+def lookahead(mdp: MDP, v: Array) -> Array:
+    """`q_table` for totals that may be infinite, where an outcome of probability 0 is no NaN."""
+    q = q_table(mdp, jnp.where(jnp.isfinite(v), v, 0))
+    rises, falls = (graphs.may_enter(mdp, beyond) for beyond in (~(v < jnp.inf), ~(v > -jnp.inf)))
+    return mdp.restrict(q + jnp.where(rises, jnp.inf, 0) - jnp.where(falls, jnp.inf, 0))

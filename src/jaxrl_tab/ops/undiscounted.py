@@ -10,13 +10,13 @@ from jax import Array, lax
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.absorbing import size
 from jaxrl_tab.ops.backups import Backup, sweep
-from jaxrl_tab.ops.iteration import StopRule
+from jaxrl_tab.ops.iteration import Problem, StopRule
 from jaxrl_tab.ops.limits import with_discount
 from jaxrl_tab.ops.search import search
 
 _FIRST_DEPTH = 4
 _DEEPEST = 48
-_STALLED = 0.03  # The residual changes by less than this share of its span in an iteration.
+_STALLED = 0.15  # The residual changes by less than this share of its span in an iteration.
 _TIE_UNITS = 8
 
 
@@ -31,6 +31,11 @@ def target(stop: StopRule, scale: Array, floor: Array) -> Array:
     return jnp.where(stop.tol > 0, stop.tol, default).astype(scale.dtype)
 
 
+def met(bound: Array, wanted: Array) -> Array:
+    """Whether a bound is finite and no more than is wanted."""
+    return (bound <= wanted) & (bound < jnp.inf)
+
+
 class Swept(NamedTuple):
     """The latest backup, a policy that is greedy in it, and the number of backups."""
 
@@ -41,7 +46,7 @@ class Swept(NamedTuple):
 
 def sweep_budget(mdp: MDP) -> int:
     """About as many sweeps as exact solves would cost, and enough to cross a square grid."""
-    return 400 + 16 * math.isqrt(mdp.num_states)
+    return 2500 + 16 * math.isqrt(mdp.num_states)
 
 
 def lazy_sweeps(step: Callable[[Array], Array], v: Array, count: Array | int) -> Array:
@@ -96,7 +101,8 @@ def near_optimal(mdp: MDP, stop: StopRule) -> tuple[Array, Array, Array]:
     policy, spent = jnp.zeros(mdp.num_states, jnp.int32), jnp.int32(0)
     if mdp.num_actions > 1:
         patient = with_discount(mdp, 1 - jnp.finfo(mdp.dtype).eps ** 0.6)
-        found = search(patient, StopRule(relative=0.0, max_iterations=stop.max_iterations - 1))
-        policy, spent = found.backup.policy, found.iterations
+        to_rounding = StopRule(relative=0.0, max_iterations=stop.max_iterations - 1)
+        found = search(Problem(patient), to_rounding)
+        policy, spent = found.policy, found.iterations
     cap = spent + 100 + 4 * math.isqrt(mdp.num_states)
     return policy, spent, jnp.minimum(cap, stop.max_iterations)

@@ -1,4 +1,4 @@
-"""Exact discounted values and occupancies of one MDP."""
+"""Exact values and occupancies of one MDP."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from jaxrl_tab.ops.backups import chain_of, q_table
 from jaxrl_tab.ops.iteration import Problem, StopRule
 from jaxrl_tab.ops.linear import ChainSystem
 from jaxrl_tab.ops.search import search
+from jaxrl_tab.ops.total import chain_total, lookahead, optimal_total
 from jaxrl_tab.precision import is_traced
 
 
@@ -53,19 +54,30 @@ def is_undiscounted(mdp: MDP, caller: str) -> bool:
     return bool(ones.all())
 
 
+def _is_total(mdp: MDP, caller: str) -> bool:
+    """Whether one model asks for total reward; a discount that only rounds to 1 is refused."""
+    mdp.require_single(caller)
+    if not (undiscounted := is_undiscounted(mdp, caller)):
+        require_discounted(mdp, caller)
+    return undiscounted
+
+
 def policy_values(mdp: MDP, policy: Any) -> Array:
-    """`v_pi = (I - discount * P_pi)^-1 r_pi`, exact to rounding."""
-    require_discounted(mdp, "policy_values")
-    values: Array = chain_values(chain_of(mdp, policy, "policy_values"))
-    return values
+    """`v_pi = (I - discount * P_pi)^-1 r_pi`, exact to rounding.
+
+    At a concrete discount of 1 it is the total reward: infinite in the states where that diverges,
+    and NaN where rewards of both signs go on for ever.
+    """
+    undiscounted = _is_total(mdp, "policy_values")
+    return values_of_chain(chain_of(mdp, policy, "policy_values"), undiscounted)
 
 
 def optimal_values(mdp: MDP) -> Array:
-    """`v*`, exact to rounding. Its gradient is that of `policy_values` at an optimal policy."""
-    mdp.require_single("optimal_values")
-    require_discounted(mdp, "optimal_values")
-    values: Array = _optimal_values(mdp)
-    return values
+    """`v*`, exact to rounding. Its gradient is that of `policy_values` at an optimal policy.
+
+    At a concrete discount of 1 it is the total reward, and NaN if `solve` would refuse the model.
+    """
+    return values_of_optimum(mdp, _is_total(mdp, "optimal_values"))
 
 
 @jax.jit
@@ -77,18 +89,20 @@ def _optimal_values(mdp: MDP) -> Array:
 
 def values_of_chain(chain: MDP, undiscounted: bool) -> Array:
     """The values of a one-action model, under the criterion that its discount stands for."""
-    return chain_values(chain)
+    values: Array = (chain_total if undiscounted else chain_values)(chain)
+    return values
 
 
 def values_of_optimum(mdp: MDP, undiscounted: bool) -> Array:
     """The optimal values, under the criterion that the discount stands for."""
-    return _optimal_values(mdp)
+    values: Array = (optimal_total if undiscounted else _optimal_values)(mdp)
+    return values
 
 
 def advantages(mdp: MDP, policy: Any) -> Array:
     """`q_pi - v_pi` as `[s, a]`, with -inf for the actions that are not allowed."""
     v = policy_values(mdp, policy)
-    return (q_table(mdp, v) - v).T
+    return ((lookahead if _is_total(mdp, "advantages") else q_table)(mdp, v) - v).T
 
 
 def occupancy(mdp: MDP, policy: Any, initial: Any = None) -> Array:

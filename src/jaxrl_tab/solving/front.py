@@ -9,8 +9,8 @@ import numpy as np
 from jaxrl_tab import engine
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
+from jaxrl_tab.mdp.checks import Checker
 from jaxrl_tab.mdp.model import checked_model
-from jaxrl_tab.mdp.policies import checked_table
 from jaxrl_tab.ops.iteration import StopRule
 from jaxrl_tab.ops.values import is_undiscounted
 from jaxrl_tab.precision import float_dtype, is_traced
@@ -30,6 +30,7 @@ def solve(
     horizon: int | None = None,
     terminal_values: Any = None,
     time_varying: bool = False,
+    per_state: bool = False,
     minimize: bool = False,
     temperature: Any = None,
     method: Any = None,
@@ -52,6 +53,7 @@ def solve(
         horizon: plan for this many steps; `v[..., t, s]` has `horizon - t` of them to go.
         terminal_values: `[..., s]`, received after the last step of a horizon.
         time_varying: the last batch axis is the time step of a horizon.
+        per_state: give an average reward's `gain` for each state, which is needed if they differ.
         minimize: the rewards are costs.
         temperature: add this multiple of the policy's entropy to every reward. The bound is then
             about that fixed point, and `policy` holds probabilities.
@@ -64,8 +66,9 @@ def solve(
     """
     options = {"method": method, "initial_v": initial_v, "terminal_values": terminal_values}
     options |= {"temperature": _positive("temperature", temperature), "time_varying": time_varying}
+    options |= {"per_state": per_state, "throw": throw}
     request = _request(mdp, tol, max_iterations, horizon, dtype, options)
-    return _answer(_criterion(request, criterion).solve, request, minimize, throw)
+    return _answer(_criterion(request, criterion).solve, request, minimize)
 
 
 def evaluate(
@@ -77,6 +80,7 @@ def evaluate(
     horizon: int | None = None,
     terminal_values: Any = None,
     time_varying: bool = False,
+    per_state: bool = False,
     max_iterations: int | None = None,
     throw: bool = True,
     dtype: Any = None,
@@ -84,12 +88,16 @@ def evaluate(
     """The values of a policy, with a proven error bound.
 
     `policy` is integers `[..., s]` or probabilities `[..., s, a]`; its batch axes broadcast with
-    the model's. The other arguments are those of `solve`.
+    the model's. With a horizon, a policy that has one leading axis more than the batch changes with
+    time along that last one, as the policy of `solve` does. The other arguments are those of `solve`.
     """
+    if policy is None:
+        raise InputError("evaluate needs a policy, integers [..., s] or probabilities [..., s, a]")
     options = {"terminal_values": terminal_values, "time_varying": time_varying}
+    options |= {"per_state": per_state, "throw": throw}
     request = _request(mdp, tol, max_iterations, horizon, dtype, options, policy)
     module = _criterion(request, criterion)
-    return _answer(lambda request: module.evaluate(request, policy), request, False, throw)
+    return _answer(lambda request: module.evaluate(request, policy), request, False)
 
 
 def _positive(name: str, value: Any) -> Any:
@@ -133,14 +141,12 @@ def _criterion(request: Request, name: str | None) -> Any:
     return _CRITERIA[inferred]
 
 
-def _answer(
-    compute: Callable[[Request], Solution], request: Request, minimize: bool, throw: bool
-) -> Solution:
-    labels = request.mdp.labels
+def _answer(compute: Callable[[Request], Solution], request: Request, minimize: bool) -> Solution:
+    labels, throw = request.mdp.labels, request.throw
     if minimize:
         values = {name: getattr(request, name) for name in ("initial_v", "terminal_values")}
         negated = {
-            name: 0 - checked_table(request.mdp, name, given, 1)
+            name: 0.0 - Checker(given, error=InputError).array(name, given)
             for name, given in values.items()
             if given is not None
         }
@@ -173,7 +179,7 @@ def _failure(solution: Solution, request: Request) -> str:
     elif np.isfinite(bound):
         cause = f"rounding in {solution.v.dtype} keeps it from falling further, so raise tol"
     else:
-        cause = f"the values are not finite in {solution.v.dtype}"
+        cause = f"the values are too large, or the chain too slow, for {solution.v.dtype}"
     goal = f"tol={request.tol:.3g}" if request.tol else "the default tolerance"
     return (
         f"{subject} the error bound is {bound:.3g} after {iterations} iterations, against {goal}; "

@@ -7,7 +7,7 @@ from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.policies import joint_batch
 
-_OPTIONS = ("method", "initial_v", "temperature", "terminal_values", "time_varying")
+_OPTIONS = ("method", "initial_v", "temperature", "terminal_values", "time_varying", "per_state")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Request:
     horizon: int | None = None
     terminal_values: Any = None
     time_varying: bool = False
+    per_state: bool = False
+    throw: bool = True
 
     def supports(self, criterion: str, *options: str) -> None:
         """Refuse any option that was given and is not among `options`."""

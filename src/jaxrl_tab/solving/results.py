@@ -1,6 +1,8 @@
 """What `solve` and `evaluate` return, and the error for an answer that is not certified."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -59,6 +61,53 @@ class Solution:
 
         spoiled = jax.tree.map(spoil, dataclasses.replace(self, policy=None))
         return dataclasses.replace(spoiled, policy=self.policy, error_bound=self.error_bound)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class AverageSolution(Solution):
+    """An answer about average reward, in which `v` is the bias and `q = r - gain + P v`.
+
+    Attributes:
+        gain: the reward for each step in the long run, which `error_bound` is about. It is one
+            number for each member, or `[..., s]` if `per_state=True` was passed.
+    """
+
+    gain: Any
+
+    def negated(self) -> Solution:
+        """The same answer about costs."""
+        return dataclasses.replace(self, v=0 - self.v, q=0 - self.q, gain=0 - self.gain)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class HorizonSolution(Solution):
+    """An answer for each step `t`, `[..., t, s]`, whose large `q` is computed on first use."""
+
+    q: Any = dataclasses.field(init=False, repr=False)
+    _find_q: Callable[[], Any] = dataclasses.field(repr=False)
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "q":
+            raise AttributeError(f"a solution has no attribute {name!r}")
+        return vars(self).setdefault("q", self._find_q())
+
+    def negated(self) -> Solution:
+        """The same answer about costs."""
+        find_q = functools.partial(_negative, self._find_q)
+        return dataclasses.replace(self, v=0 - self.v, _find_q=find_q)
+
+
+def _negative(find: Callable[[], Any]) -> Any:
+    return 0 - find()
+
+
+_ARRAYS = ("v", "q", "policy", "error_bound", "iterations", "converged")
+jax.tree_util.register_pytree_node(
+    HorizonSolution,
+    lambda solution: ([getattr(solution, name) for name in _ARRAYS], solution.labels),
+    lambda labels, arrays: Solution(*arrays, labels=labels),
+)
 
 
 class ConvergenceError(RuntimeError):

@@ -1,0 +1,86 @@
+"""Backward induction for one MDP: `v_t = T v_(t+1)`, from the terminal values at `t = H`.
+
+Nothing is left to converge, so the only error is rounding. Each step adds its own, and passes on
+that of the later steps times the discount.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrl_tab.mdp import MDP
+from jaxrl_tab.mdp.layouts import pick
+from jaxrl_tab.ops.backups import Backup, q_table, sweep
+from jaxrl_tab.ops.iteration import Problem
+from jaxrl_tab.ops.outcomes import followed, most_terms
+
+
+class Induction(NamedTuple):
+    """Tables that lead with the step `t`, and a bound on the error of `v`."""
+
+    v: Array
+    q: Array | None  # [t, s, a]
+    policy: Array | None
+    error_bound: Array
+    scale: Array
+
+
+def _at(tree: Any, t: Array) -> Any:
+    """Step `t` of leaves that lead with time, where a length of 1 stands for every step."""
+    return jax.tree.map(
+        lambda x: x[0] if len(x) == 1 else lax.dynamic_index_in_dim(x, t, 0, False), tree
+    )
+
+
+def backward_induction(
+    mdp: MDP,
+    horizon: int,
+    terminal_values: Array | None = None,
+    policy: Array | None = None,
+    temperature: Array | None = None,
+    *,
+    with_q: bool = False,
+) -> Induction:
+    """The optimal values at each step, or those of `policy`.
+
+    `policy` leads with time, and so may `mdp`, as its one batch axis; either may have length 1.
+    The result has a policy only if none was given. Gradients are those at that policy.
+    """
+    changing = mdp.batch_shape not in ((), (1,))
+    mdp = _at(mdp, jnp.int32(0)) if mdp.batch_shape == (1,) else mdp
+    eps = jnp.finfo(mdp.dtype).eps
+
+    def problem_at(t: Array) -> tuple[MDP, Problem, Any]:
+        model = _at(mdp, t) if changing else mdp
+        problem = followed(model, _at(policy, t))
+        return model, problem, most_terms(problem.mdp) + problem.mixed_terms
+
+    stationary = not changing and (policy is None or len(policy) == 1)
+    fixed = problem_at(jnp.int32(0)) if stationary else None
+
+    def step(carry: tuple[Array, ...], t: Array) -> tuple[tuple[Array, ...], tuple[Any, ...]]:
+        later, largest, roundings, reward_error = carry
+        model, problem, terms = fixed or problem_at(t)
+        if policy is None:
+            backup = Backup.of(model, later, temperature)
+            chosen = backup.policy
+            v = pick(backup.q, chosen) if with_q and temperature is None else backup.improved
+        else:
+            chosen, v = None, sweep(problem.mdp, later)
+        roundings = model.discount * roundings + (terms + 4)
+        reward_error = model.discount * reward_error + problem.reward_error
+        q = q_table(model, later).T if with_q else None
+        carry = (v, jnp.maximum(largest, abs(v)), roundings, reward_error)
+        return carry, (v, q, chosen, roundings, reward_error)
+
+    zero = jnp.zeros((), mdp.dtype)
+    last = jnp.zeros(mdp.num_states, mdp.dtype) if terminal_values is None else terminal_values
+    steps = jnp.arange(horizon, dtype=jnp.int32)
+    carry, tables = lax.scan(step, (last, abs(last), zero, zero), steps, reverse=True)
+    v, q, chosen, roundings, reward_error = tables
+    scale = carry[1].max()
+    operand = scale if temperature is None else scale + temperature * mdp.num_actions
+    bound = eps * operand * roundings.max() + reward_error.max()
+    return Induction(v, q, chosen, *lax.stop_gradient((bound, scale)))
