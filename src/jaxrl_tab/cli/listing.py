@@ -8,12 +8,12 @@ from jaxrl_tab import algorithms, claims, envs
 
 def list_names() -> None:
     """List the algorithms, the MDPs and the claims."""
-    exported = {name: getattr(algorithms, name) for name in getattr(algorithms, "__all__", [])}
+    exported = {name: getattr(algorithms, name) for name in sorted(algorithms.__all__)}
     sections: dict[str, dict[str, Any]] = {
         "Algorithms": {name: x for name, x in exported.items() if _is_algorithm(x)},
         "Random families of MDPs": envs.FAMILIES,
         "Named MDPs": envs.NAMED,
-        "Claims": getattr(claims, "CATALOGUE", {}),
+        "Claims": claims.known(),
     }
     width = max(len(name) for entries in sections.values() for name in entries)
     for title, entries in sections.items():
@@ -24,6 +24,4 @@ def list_names() -> None:
 
 
 def _is_algorithm(candidate: Any) -> bool:
-    if candidate is getattr(algorithms, "Algorithm", None):
-        return False
     return inspect.isclass(candidate) and hasattr(candidate, "init") and hasattr(candidate, "step")

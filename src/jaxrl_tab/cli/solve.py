@@ -67,9 +67,8 @@ def solve(
         raise jt.InputError("an environment holds no discount; pass --discount")
     else:
         mdp = from_gymnasium(source.removeprefix("gym:"), discount)
-    given = {"tol": tol, "horizon": horizon, "criterion": criterion and criterion.value}
-    options: dict[str, Any] = {name: x for name, x in given.items() if x is not None}
-    solution = jt.solve(mdp, **options, **({"minimize": True} if minimize else {}))
+    name = None if criterion is None else criterion.value
+    solution = jt.solve(mdp, tol=tol, criterion=name, horizon=horizon, minimize=minimize)
     _print(mdp, solution, horizon, with_gain=criterion is Criterion.average)
 
 

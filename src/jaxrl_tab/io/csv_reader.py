@@ -6,6 +6,7 @@ rows, numbers with formats, a fault) is read row by row, where every cell has a 
 
 import csv
 import dataclasses
+import functools
 import io
 import itertools
 import mmap
@@ -157,12 +158,13 @@ def _read_regular(file: _File, path: Path | None, decimal: str | None) -> Table 
 
 def _fixed_widths(file: _File, sample: list[list[str]]) -> dict[int, str]:
     """The dtypes of the id columns that must stay text, since they are not all plain integers."""
-    padded, dtypes = _has_padded_number(file), {}
+    has_padded = functools.cache(lambda: _has_padded_number(file))
+    dtypes: dict[int, str] = {}
     for names in (("state", "next_state"), ("action",), ("model",)):
         positions = [file.columns[name] for name in names if name in file.columns]
         texts = [row[i] for row in sample for i in positions]
-        if texts and (padded or not all(text.strip().lstrip("-").isdigit() for text in texts)):
-            width = 8 * (max(len(text.encode()) for text in texts) // 8 + 2)
+        if texts and (not all(x.strip().lstrip("-").isdigit() for x in texts) or has_padded()):
+            width = 8 * ((max(len(text.encode()) for text in texts) + 4) // 8 + 1)
             dtypes |= dict.fromkeys(positions, f"S{width}" if width <= _WIDEST_FIXED_CELL else "O")
     return dtypes
 

@@ -1,5 +1,6 @@
 """Models from and to Gymnasium environments that list their outcomes in `P`."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,7 +52,8 @@ def from_gymnasium(
     gym = import_gymnasium()
     if isinstance(env, str):
         try:
-            made = gym.make(env)
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                made = gym.make(env)  # An outdated id warns, and then raises the same words.
         except (gym.error.Error, ImportError, ValueError) as cause:
             raise InputError(f"Gymnasium cannot make {env!r}: {cause}") from None
         with made:

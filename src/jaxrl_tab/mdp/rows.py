@@ -95,24 +95,41 @@ class ListRows:
 
     def pack(self, probs: Any, ending: Any, rewards: Any) -> Transitions:
         """Successor lists of the cheapest width, with the rest in the overflow list."""
-        order: Any = slice(None)
-        if np.any(self.pairs[1:] < self.pairs[:-1]):
-            order = np.argsort(self.pairs, kind="stable")
-        pairs = self.pairs[order]
-        columns = jax.tree.map(lambda x: x[order], (self.next_states, probs, ending, rewards))
-        slot = np.arange(len(pairs)) - (np.cumsum(self.counts) - self.counts)[pairs]
         width, per_member = self._cheapest_width(), self.num_states * self.num_actions
-        member, pair = np.divmod(pairs, per_member)
-        state, action = np.divmod(pair, self.num_actions)
-        position = (member * width + slot) * per_member + action * self.num_states + state
-        fits: Any = slice(None) if self.counts.max() <= width else slot < width
         shape = (*self.shape[:-2], width, self.num_actions, self.num_states)
         require_room(12 * math.prod(shape), "this model", "load fewer models at a time")
+        columns, slot = (self.next_states, probs, ending, rewards), self._slots()
+        # Where each pair's first outcome goes: worked out for each pair, not for each outcome.
+        members = np.arange(math.prod(self.shape[:-2]))[:, None, None] * (width * per_member)
+        first = members + np.arange(per_member).reshape(shape[-2:]).T
+        position = slot * per_member
+        position += first.ravel()[self.pairs]
+        fits: Any = slice(None) if self.counts.max() <= width else slot < width
         tables = jax.tree.map(lambda x: _scatter(x[fits], position[fits], shape), columns)
         if isinstance(fits, slice):
             return Successors(*tables)
-        extra = Outcomes(state.astype(np.int32), action.astype(np.int32), *columns)
-        return Successors(*tables, overflow=self._overflow(extra, member, ~fits))
+        left_over = np.flatnonzero(~fits)
+        left_over = left_over[np.argsort(self.pairs[left_over], kind="stable")]
+        member, pair = np.divmod(self.pairs[left_over], per_member)
+        state, action = np.divmod(pair, self.num_actions)
+        listed = jax.tree.map(lambda x: x[left_over], columns)
+        extra = Outcomes(state.astype(np.int32), action.astype(np.int32), *listed)
+        return Successors(*tables, overflow=self._overflow(extra, member))
+
+    def _slots(self) -> Any:
+        """For each outcome, how many outcomes of its pair are listed before it."""
+        rows = np.arange(len(self.pairs))
+        in_order = rows - np.repeat(np.cumsum(self.counts) - self.counts, self.counts)
+        if not np.any(self.pairs[1:] < self.pairs[:-1]):
+            return in_order
+        bits = len(rows).bit_length()
+        if len(self.counts).bit_length() + bits < 64:
+            # Sorting pair and row as one integer is several times faster than a stable argsort.
+            order = np.sort(self.pairs << bits | rows) & ((1 << bits) - 1)
+        else:
+            order = np.argsort(self.pairs, kind="stable")
+        rows[order] = in_order
+        return rows
 
     def _cheapest_width(self) -> int:
         """Widen while enough pairs have another outcome to pay for padding the rest."""
@@ -122,14 +139,13 @@ class ListRows:
             return max(widest, 1)
         return max(int(np.sum(wider_than * _OVERFLOW_COST > len(self.counts))), 1)
 
-    def _overflow(self, outcomes: Outcomes, member: Any, left_over: Any) -> Outcomes:
+    def _overflow(self, outcomes: Outcomes, member: Any) -> Outcomes:
         """Pad each member's list at the front, where empty outcomes of pair 0 keep it sorted."""
-        member = member[left_over]
         counts = np.bincount(member, minlength=math.prod(self.shape[:-2]))
         length = int(counts.max())
         position = (member + 1) * length + np.arange(len(member)) - np.cumsum(counts)[member]
         shape = (*self.shape[:-2], length)
-        return jax.tree.map(lambda x: _scatter(x[left_over], position, shape), outcomes)
+        return jax.tree.map(lambda x: _scatter(x, position, shape), outcomes)
 
 
 def _scatter(values: Any, position: Any, shape: tuple[int, ...]) -> Any:
