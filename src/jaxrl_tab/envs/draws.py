@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxrl_tab.mdp.layouts import UNROLLED
+from jaxrl_tab.mdp.sampling import draw_words
 from jaxrl_tab.precision import caller_dtype
 
 _BLOCK = 2**15  # Numbers drawn at a time, to stay in cache. It fixes every seeded result.
@@ -49,7 +50,7 @@ def in_blocks(
 
 def uniform(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
     """Uniform numbers strictly between 0 and 1 that float32 holds exactly."""
-    odd = (jax.random.bits(key, shape, jnp.uint32) >> 8) | 1
+    odd = (draw_words(key, shape) >> 8) | 1
     return odd.astype(jnp.int32).astype(dtype) * 2.0**-24
 
 
@@ -61,7 +62,7 @@ def subsets(key: Array, size: int, population: int, shape: tuple[int, ...]) -> A
     """
     spare = population - size
     limits = jnp.arange(spare + 1, population + 1, dtype=jnp.uint32)[:, None]
-    words = jax.random.bits(key, (size, int(np.prod(shape))), jnp.uint32)
+    words = draw_words(key, (size, int(np.prod(shape))))
     draws = lax.rem(words, limits).astype(jnp.int32)
     if size <= UNROLLED:
         chosen = [draws[0]]

@@ -1,13 +1,16 @@
 """Sampled outcomes of one model, from tables that are built once."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxrl_tab.mdp.layouts import Outcomes, all_outcomes
 from jaxrl_tab.mdp.model import MDP
+
+_SCANNED = 64  # Up to this many outcomes, comparing with all is faster than bisecting.
 
 
 class Sample(NamedTuple):
@@ -34,7 +37,7 @@ class Sampler(NamedTuple):
         mdp.require_single("Sampler.of")
         regular, extra = mdp.transitions.outcomes()
         pairs = mdp.num_states * mdp.num_actions
-        cumulative = _chances(regular).reshape(pairs, -1).cumsum(-1)
+        cumulative = running_sums(_chances(regular).reshape(pairs, -1))
         outcomes, totals = all_outcomes(mdp.transitions), cumulative[:, -1]
         if extra is None:
             return cls(mdp, outcomes, cumulative, totals, None, None)
@@ -43,39 +46,89 @@ class Sampler(NamedTuple):
         bounds = jnp.searchsorted(pair, jnp.arange(pairs + 1, dtype=pair.dtype))
         return cls(mdp, outcomes, cumulative, totals.at[pair].max(running), running, bounds)
 
+    @property
+    def num_levels(self) -> int:
+        """The random numbers that one outcome takes: a second one if rewards are noisy."""
+        return 2 if self.mdp._bernoulli or self.mdp._noise is not None else 1
+
     def sample(self, state: Array, action: Array, key: Array) -> Sample:
         """One outcome of an allowed action. A terminal state stays put, pays 0 and ends."""
+        return self.outcome(state, action, draw_levels(key, (self.num_levels,), self.mdp.dtype))
+
+    def outcome(self, state: Array, action: Array, levels: Array) -> Sample:
+        """`sample`, with its `num_levels` random numbers drawn ahead by `draw_levels`."""
         mdp, outcomes = self.mdp, self.outcomes
-        outcome_key, reward_key = jax.random.split(key)
         pair = state * mdp.num_actions + action
+        total = entry_at(self.totals, pair)
         # A level in (0, total] never lands on an outcome of probability 0.
-        level = (1 - jax.random.uniform(outcome_key, dtype=mdp.dtype)) * self.totals[pair]
-        index = self._locate(pair, level)
-        rewards = outcomes.rewards
-        reward = mdp.reward_table[action, state] if rewards is None else rewards[index]
-        reward = _with_noise(mdp, reward, state, action, reward_key)
-        ends = jnp.array(False) if outcomes.ending is None else outcomes.ending[index] > 0
-        over = self.totals[pair] == 0
-        next_state = jnp.where(over, state, outcomes.next_state[index]).astype(jnp.int32)
+        index = self._locate(pair, levels[0] * total)
+        if outcomes.rewards is None:
+            reward = entry_at(mdp.reward_table, (action, state))
+        else:
+            reward = entry_at(outcomes.rewards, index)
+        reward = _with_noise(mdp, reward, state, action, levels[-1])
+        next_state = entry_at(outcomes.next_state, index)
+        if outcomes.ending is None:
+            return Sample(next_state, reward, jnp.array(False))
+        over, ends = total == 0, entry_at(outcomes.ending, index) > 0
+        next_state = jnp.where(over, state, next_state).astype(jnp.int32)
         return Sample(next_state, jnp.where(over, 0, reward), ends | over)
 
     def _locate(self, pair: Array, level: Array) -> Array:
         """The first outcome of `pair` whose cumulative probability reaches `level`."""
         width = self.cumulative.shape[1]
-        slot = (self.cumulative[pair] < level).sum(dtype=jnp.int32)
+        regular = pair * width + first_reaching(self.cumulative, pair, level)
         running, bounds = self.extra_cumulative, self.extra_bounds
         if running is None or bounds is None:
-            return pair * width + slot
+            return regular
+        extra = _bisect(running, bounds[pair], bounds[pair + 1] - 1, level, len(running))
+        return jnp.where(level <= self.cumulative[pair, -1], regular, self.cumulative.size + extra)
 
-        def halve(_: int, span: tuple[Array, Array]) -> tuple[Array, Array]:
-            low, high = span
-            middle = (low + high) // 2
-            beyond = (low < high) & (running[middle] < level)
-            return jnp.where(beyond, middle + 1, low), jnp.where(beyond, high, middle)
 
-        span = bounds[pair], bounds[pair + 1] - 1
-        found, _ = jax.lax.fori_loop(0, len(running).bit_length(), halve, span)
-        return jnp.where(slot < width, pair * width + slot, self.cumulative.size + found)
+def draw_words(key: Array, shape: tuple[int, ...]) -> Array:
+    """Random 32-bit words. A longer first axis extends them."""
+    # XLA compiles a flat draw several times faster than one with more axes.
+    words: Array = lax.optimization_barrier(jax.random.bits(key, (math.prod(shape),), jnp.uint32))
+    return words.reshape(shape)
+
+
+def draw_levels(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
+    """Uniform numbers strictly between 0 and 1, the same to rounding in either precision."""
+    levels = (draw_words(key, shape).astype(dtype) + 0.5) * 2.0**-32
+    return jnp.minimum(levels, 1 - jnp.finfo(dtype).epsneg)
+
+
+def running_sums(chances: Array) -> Array:
+    """Cumulative sums along the last axis, which rise only at a chance above 0."""
+    # `cumsum` adds in a tree, so its rounding can leave a step where the chance is 0.
+    return lax.cummax(jnp.where(chances > 0, chances.cumsum(-1), 0), chances.ndim - 1)
+
+
+def entry_at(table: Array, index: Any) -> Array:
+    """`table[index]` for an index that is known to be in range."""
+    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def first_reaching(cumulative: Array, row: Array, level: Array) -> Array:
+    """The first column at which a row of running sums reaches `level`, or else the last."""
+    width = cumulative.shape[1]
+    if width <= _SCANNED:
+        return (entry_at(cumulative, row)[:-1] < level).sum(dtype=jnp.int32)
+    first = row * width
+    return _bisect(cumulative.ravel(), first, first + width - 1, level, width) - first
+
+
+def _bisect(rising: Array, low: Array, high: Array, level: Array, longest: int) -> Array:
+    """The first index from `low` to `high` at which `rising` reaches `level`, or else `high`."""
+
+    def halve(_: int, span: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = span
+        middle = low + ((high - low) >> 1)
+        beyond = (low < high) & (rising.at[middle].get(mode="clip") < level)
+        return jnp.where(beyond, middle + 1, low), jnp.where(beyond, high, middle)
+
+    found: Array = lax.fori_loop(0, (longest - 1).bit_length(), halve, (low, high))[0]
+    return found
 
 
 def _chances(outcomes: Outcomes) -> Array:
@@ -88,13 +141,13 @@ def _cumsum_by_run(run: Array, values: Array) -> Array:
     def join(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
         return right[0], right[1] + jnp.where(left[0] == right[0], left[1], 0)
 
-    return jax.lax.associative_scan(join, (run, values))[1]
+    return lax.associative_scan(join, (run, values))[1]
 
 
-def _with_noise(mdp: MDP, mean: Array, state: Array, action: Array, key: Array) -> Array:
+def _with_noise(mdp: MDP, mean: Array, state: Array, action: Array, level: Array) -> Array:
     if mdp._bernoulli:
-        return jax.random.bernoulli(key, mean).astype(mean.dtype)
+        return (level < mean).astype(mean.dtype)
     if mdp._noise is None:
         return mean
     scale = jnp.broadcast_to(mdp._noise.astype(mean.dtype), (mdp.num_actions, mdp.num_states))
-    return mean + scale[action, state] * jax.random.normal(key, dtype=mean.dtype)
+    return mean + entry_at(scale, (action, state)) * jax.scipy.special.ndtri(level)

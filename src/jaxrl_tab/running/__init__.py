@@ -1,5 +1,6 @@
-"""The front door for algorithms: `run` and its metrics."""
+"""The front door for algorithms: `run` and its metrics, and `simulate`."""
 
 from jaxrl_tab.running.run import RunResult, run
+from jaxrl_tab.running.simulation import Trajectories, simulate
 
-__all__ = ["RunResult", "run"]
+__all__ = ["RunResult", "Trajectories", "run", "simulate"]
