@@ -46,7 +46,7 @@ def refine(correct: Callable[[Any, Array], tuple[Any, Array]], memory: Any, x: A
 def gaps(problem: Problem, rewards: Array | float, x: Array, fine: Array) -> tuple[Array, Array]:
     """`rewards + P y - y` for `y = x + fine` as `[a, s]`, and the most that rounding moves it."""
     mdp = problem.mdp
-    magnitude = abs(rewards) + movement(mdp, x) + movement(mdp, fine)
+    magnitude = jnp.abs(rewards) + movement(mdp, x) + movement(mdp, fine)
     rounding = unit_rounding(problem) * magnitude + problem.reward_error
     return rewards + drift(mdp, x) + drift(mdp, fine), rounding
 
@@ -74,7 +74,7 @@ class Absorbing(NamedTuple):
         """`x` and its last correction, where `x = rewards + P x` but keeps `guess` at the stops."""
 
         def correct(memory: None, x: Array) -> tuple[None, Array]:
-            return memory, self.total(rewards + drift(self.chain, x)[0])
+            return memory, self.total(drift(self.chain, x)[0] + rewards)
 
         return refine(correct, None, guess)[1:]  # type: ignore[no-any-return]
 

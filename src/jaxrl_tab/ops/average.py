@@ -79,7 +79,7 @@ def solve_by_sweeps(problem: Problem, stop: StopRule) -> Average:
     transitions = mdp.transitions.under(policy)
     precision = jnp.maximum(wanted, ROUNDING_MARGIN * rounding)
 
-    def average(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def average(carry: Any) -> Any:
         x = lazy_sweeps(lambda x: transitions.expect(x)[0], carry[0], _CENTRING_STRIDE)
         return x, *_interval(x, can_end), carry[3] + _CENTRING_STRIDE + 1
 
@@ -185,7 +185,7 @@ def solve_exactly(problem: Problem, stop: StopRule) -> Average:
 
 @jax.custom_jvp
 def with_gradient(chain: MDP, gains: Array, bias: Array) -> tuple[Array, Array]:
-    """The gains and the bias of a one-action model, with the gradients that their equations imply."""
+    """The gains and the bias of a one-action model, with their implicit gradients."""
     return gains, bias
 
 

@@ -37,13 +37,13 @@ def _settle(mdp: MDP, update: Callable[[Array, Array], Array], x: Array) -> tupl
     """Repeat `update(x, round)` while it changes `x`; also whether the rounds ran out first."""
     limit = mdp.num_states + 1 if mdp.num_states <= _DEVICE_STATES else _ROUNDS_BEFORE_HOST
 
-    def advance(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def advance(carry: Any) -> Any:
         x, _, count = carry
         updated = update(x, count + 1)
         return updated, (updated != x).any(), count + 1
 
     start = (x, jnp.array(True), jnp.int32(0))
-    return lax.while_loop(lambda c: c[1] & (c[2] < limit), advance, start)[:2]  # type: ignore[return-value]
+    return lax.while_loop(lambda c: c[1] & (c[2] < limit), advance, start)[:2]
 
 
 def _finish(
@@ -93,8 +93,8 @@ def sustainable(mdp: MDP, usable: Array) -> Array:
     return keeping_to(_finish(mdp, states, unfinished, host_graphs.sustainable, usable))
 
 
-def can_recur(mdp: MDP, usable: Array, targets: Array) -> Array:
-    """The targets from which `usable` pairs can visit targets for ever, with certainty."""
+def recurring(mdp: MDP, usable: Array, targets: Array) -> Array:
+    """The `usable` pairs with which the targets can be visited for ever, with certainty."""
 
     def narrow(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         pairs = sustainable(mdp, carry[0])
@@ -102,7 +102,7 @@ def can_recur(mdp: MDP, usable: Array, targets: Array) -> Array:
         return kept, (kept != pairs).any()
 
     start = (usable & (ending(mdp) == 0), jnp.array(True))
-    return targets & lax.while_loop(lambda c: c[1], narrow, start)[0].any(0)
+    return lax.while_loop(lambda c: c[1], narrow, start)[0]
 
 
 def recurrent_classes(chain: MDP) -> Array:
@@ -118,7 +118,7 @@ def recurrent_classes(chain: MDP) -> Array:
 
     def greatest_reachable(x: Array) -> Array:
         def spread(x: Array, _: Array) -> Array:
-            ahead = over_outcomes(chain, lambda p, *at: jnp.where(p > 0, *at), x, "max")
+            ahead = over_outcomes(chain, lambda p, to, at: jnp.where(p > 0, to, at), x, "max")
             return jnp.maximum(x, ahead[0])
 
         return _settle(chain, spread, x)[0]

@@ -60,7 +60,7 @@ def backward_induction(
     stationary = not changing and (policy is None or len(policy) == 1)
     fixed = problem_at(jnp.int32(0)) if stationary else None
 
-    def step(carry: tuple[Array, ...], t: Array) -> tuple[tuple[Array, ...], tuple[Any, ...]]:
+    def step(carry: Any, t: Array) -> tuple[Any, Any]:
         later, largest, roundings, reward_error = carry
         model, problem, terms = fixed or problem_at(t)
         if policy is None:

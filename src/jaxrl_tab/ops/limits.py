@@ -36,7 +36,7 @@ def _class_sums(classes: Array, x: Array) -> Array:
 
 
 def _anchors(chain: MDP, classes: Array) -> Array:
-    """A much visited state of each class. Returns to a rare one could take longer than floats count."""
+    """A much visited state of each class, since returns to a rare one could take for ever."""
     states, slots = chain.num_states, _slots(classes)
     patient = with_discount(chain, 1 - jnp.finfo(chain.dtype).eps ** 0.4)
     visits = ChainSystem.of(patient).solve((classes >= 0).astype(chain.dtype), transposed=True)

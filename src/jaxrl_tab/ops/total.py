@@ -86,15 +86,30 @@ def _ends_of(chain: MDP) -> tuple[Array, Array]:
 
 
 def _oscillation(mdp: MDP, v: Array, tolerance: Array) -> Array:
-    """States where never ending can beat `v` time and again, on a loop whose rewards cancel.
+    """States on a loop whose rewards cancel, if its swinging sum beats `v` on average.
 
-    Along tied actions the sum so far is `v` at the start less `v` now, so it exceeds the value
-    whenever `v` is negative.
+    Along tied actions the sum so far is `v` at the start less `v` now. So never ending is better
+    if they can earn an average reward above 0 from `-v`, which the largest residual bounds.
     """
     tied = (q_table(mdp, v) - v >= -2 * tolerance) & (ending(mdp) == 0)
     below = v < -2 * tolerance
+    negligible = tolerance + jnp.finfo(v.dtype).eps ** 0.6 * size(v)
+
+    def on_loops() -> Array:
+        loops = graphs.recurring(mdp, tied, below)
+
+        def advance(carry: Any) -> Any:
+            h, _, count = carry
+            ahead = best_values(jnp.where(loops, mdp.transitions.expect(h), -jnp.inf))
+            residual = jnp.where(loops.any(0), ahead - v - h, 0)
+            return h + residual / 2, residual > negligible, count + 1
+
+        start = (jnp.zeros_like(v), loops.any(0), 0)
+        gaining = lax.while_loop(lambda c: c[1].any() & (c[2] < sweep_budget(mdp)), advance, start)
+        return gaining[1]
+
     possible = below.any() & (tied & (mdp.reward_table > 0)).any()
-    return graphs.once(possible, lambda: graphs.can_recur(mdp, tied, below), below & False)
+    return graphs.once(possible, on_loops, jnp.zeros_like(below))
 
 
 def _blame(found: Total, fault: Fault, states: Array) -> Total:
@@ -119,7 +134,7 @@ def solve_exactly(problem: Problem, stop: StopRule) -> Total:
     policy, iterations, last = near_optimal(mdp, stop)
     policy = jnp.where(_ends_of(mdp.under(policy))[1], ways.policy, policy)
 
-    def evaluate(policy: Array, guess: Array, quiet: Array) -> tuple[Array, ...]:
+    def evaluate(policy: Array, guess: Array, quiet: Array) -> Any:
         chain = mdp.under(policy)
         absorbing, rewards = Absorbing.of(chain, quiet), chain.reward_table[0]
         v, fine = absorbing.values(rewards, jnp.where(quiet, 0, guess))
@@ -171,7 +186,7 @@ def _longest_episode(chain: MDP, quiet: Array, unit: Array) -> Array:
 
 
 def solve_by_sweeps(problem: Problem, stop: StopRule) -> Total:
-    """Modified policy iteration down to rounding, which needs no linear solve if episodes are short."""
+    """Modified policy iteration down to rounding: no linear solves, but short episodes only."""
     mdp = problem.mdp
     ways = _Ways.of(mdp)
 
@@ -212,10 +227,10 @@ def evaluate_exactly(problem: Problem, stop: StopRule) -> Total:
     rewards = chain.reward_table[0]
     quiet, lost = _ends_of(chain)
 
-    def endless() -> tuple[Array, Array]:
+    def endless() -> Any:
         recurrent = graphs.recurrent_classes(chain) >= 0
         signs = jnp.stack([rewards > 0, rewards < 0])
-        return tuple(lax.map(lambda x: graphs.reaches(chain, recurrent & x), signs))  # type: ignore[return-value]
+        return tuple(lax.map(lambda x: graphs.reaches(chain, recurrent & x), signs))
 
     rises, falls = graphs.once(lost.any(), endless, (lost, lost))
     absorbing = Absorbing.of(chain, quiet | rises | falls)

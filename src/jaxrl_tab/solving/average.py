@@ -41,8 +41,15 @@ def evaluate(request: Request, policy: Any) -> AverageSolution:
             _refuse(request.mdp, differs, report.apart)
         converged = converged & (bound <= found.target)
         gain = (jnp if request.traced else np).where(differs, np.nan, report.gain)[()]
-    evidence = (x[()] for x in (bound, found.iterations, converged))
-    return AverageSolution(found.bias, report.q.swapaxes(-1, -2), found.policy, *evidence, gain)
+    return AverageSolution(
+        v=found.bias,
+        q=report.q.swapaxes(-1, -2),
+        policy=found.policy,
+        error_bound=bound[()],
+        iterations=found.iterations[()],
+        converged=converged[()],
+        gain=gain,
+    )
 
 
 def _refuse(mdp: MDP, differs: Any, apart: Any) -> None:

@@ -88,8 +88,8 @@ def evaluate(
     """The values of a policy, with a proven error bound.
 
     `policy` is integers `[..., s]` or probabilities `[..., s, a]`; its batch axes broadcast with
-    the model's. With a horizon, a policy that has one leading axis more than the batch changes with
-    time along that last one, as the policy of `solve` does. The other arguments are those of `solve`.
+    the model's. With a horizon, a policy with one leading axis more than the batch changes with
+    time along the last of them, as that of `solve` does. The other arguments are those of `solve`.
     """
     if policy is None:
         raise InputError("evaluate needs a policy, integers [..., s] or probabilities [..., s, a]")

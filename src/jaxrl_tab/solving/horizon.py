@@ -49,7 +49,7 @@ def _steps(request: Request) -> int:
         raise InputError("time_varying=True needs a batch whose last axis is time, not one MDP")
     if request.horizon is not None and batch[-1] not in (1, request.horizon):
         raise InputError(
-            f"horizon={request.horizon}, but the time axis of the batch {batch} has {batch[-1]} steps"
+            f"horizon={request.horizon}, but the batch {batch} has {batch[-1]} steps on its last axis"
         )
     return request.horizon or batch[-1]
 
@@ -162,8 +162,13 @@ def _answer(request: Request, steps: int, timed: Any, policy: Any) -> Solution:
     xp: Any = jnp if request.traced else np
     default = xp.maximum(RELATIVE_TOLERANCE * scale, ROUNDING_MARGIN * bound)
     converged = (bound <= xp.where(request.tol > 0, request.tol, default)) & (bound < np.inf)
-    evidence = [x[()] for x in (bound, xp.full(plan.batch, steps, np.int32), converged)]
-    policy = chosen if policy is None else policy
+    fields = {
+        "v": v,
+        "policy": chosen if policy is None else policy,
+        "error_bound": bound[()],
+        "iterations": xp.full(plan.batch, steps, np.int32)[()],
+        "converged": converged[()],
+    }
     if request.traced:
-        return Solution(v, q, policy, *evidence)
-    return HorizonSolution(v, policy, *evidence, functools.partial(_q, plan))
+        return Solution(q=q, **fields)
+    return HorizonSolution(_find_q=functools.partial(_q, plan), **fields)

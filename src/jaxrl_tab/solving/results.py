@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 
@@ -104,7 +104,7 @@ def _negative(find: Callable[[], Any]) -> Any:
 
 _ARRAYS = ("v", "q", "policy", "error_bound", "iterations", "converged")
 jax.tree_util.register_pytree_node(
-    HorizonSolution,
+    cast(Any, HorizonSolution),  # Once `q` is computed it is a plain solution.
     lambda solution: ([getattr(solution, name) for name in _ARRAYS], solution.labels),
     lambda labels, arrays: Solution(*arrays, labels=labels),
 )

@@ -22,7 +22,7 @@ _CAUSES = {
 }
 _POLICY_CAUSES = {
     Fault.UNBOUNDED: "diverges, since the policy may collect reward for ever",
-    Fault.OSCILLATES: "diverges or has no limit, since the policy meets rewards of both signs for ever",
+    Fault.OSCILLATES: "is not finite, since the policy may meet rewards of both signs for ever",
 }
 
 
@@ -38,7 +38,7 @@ def evaluate(request: Request, policy: Any) -> Solution:
     return _solution(request, _POLICY_CAUSES, *_EVALUATE.run(request, policy))
 
 
-def _solution(request: Request, causes: dict[Fault, str], found: Total, tables: Any) -> Solution:
+def _solution(request: Request, causes: dict[Fault, str], found: Any, tables: Any) -> Solution:
     if request.throw and not request.traced and found.fault.any():
         member = tuple(np.argwhere(found.fault)[0])
         raise InputError(
