@@ -85,15 +85,20 @@ def _ends_of(chain: MDP) -> tuple[Array, Array]:
     return quiet, ~graphs.reaches(chain, quiet | (ending(chain)[0] > 0))
 
 
+def _near_tie(v: Array) -> Array:
+    """A gain small enough to come from the rounding of the rewards themselves."""
+    return jnp.finfo(v.dtype).eps ** 0.75 * size(v)
+
+
 def _oscillation(mdp: MDP, v: Array, tolerance: Array) -> Array:
     """States on a loop whose rewards cancel, if its swinging sum beats `v` on average.
 
     Along tied actions the sum so far is `v` at the start less `v` now. So never ending is better
     if they can earn an average reward above 0 from `-v`, which the largest residual bounds.
     """
-    tied = (q_table(mdp, v) - v >= -2 * tolerance) & (ending(mdp) == 0)
+    tied = (q_table(mdp, v) - v >= -2 * tolerance - _near_tie(v)) & (ending(mdp) == 0)
     below = v < -2 * tolerance
-    negligible = tolerance + jnp.finfo(v.dtype).eps ** 0.6 * size(v)
+    negligible = tolerance + _near_tie(v)
 
     def on_loops() -> Array:
         loops = graphs.recurring(mdp, tied, below)
@@ -141,29 +146,36 @@ def solve_exactly(problem: Problem, stop: StopRule) -> Total:
         return v, fine, absorbing.error_bound(Problem(chain), v, fine)
 
     def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-        found, policy, _ = carry
+        before, policy, lenient, _ = carry
         quiet, lost = _ends_of(mdp.under(policy))
-        failed = (found.v, 0 * found.v, jnp.array(jnp.inf, mdp.dtype))
-        v, fine, bound = graphs.once(~lost.any(), lambda: evaluate(policy, found.v, quiet), failed)
+        failed = (before.v, 0 * before.v, jnp.array(jnp.inf, mdp.dtype))
+        v, fine, bound = graphs.once(~lost.any(), lambda: evaluate(policy, before.v, quiet), failed)
         advantages, rounding = gaps(problem, mdp.reward_table, v, fine)
         gains = mdp.restrict(advantages - rounding)
-        tolerance = tie_tolerance(v) + 2 * size(fine)
+        tolerance = tie_tolerance(v) + 2 * size(fine) + jnp.where(lenient, _near_tie(v), 0)
         better = jnp.where(best_values(gains) > tolerance, best_actions(gains), policy)
         # Resting ties with any value, so no advantage shows that it beats a negative one.
         better = jnp.where(ways.can_rest & (v < -tolerance), ways.policy, better)
         stable = (better == policy).all()
-        found = found._replace(
+        certified = _meets(stop, bound, v)
+        found = before._replace(
             v=v,
             policy=policy,
             error_bound=bound,
-            converged=stable & _meets(stop, bound, v),
-            iterations=found.iterations + 1,
+            converged=stable & certified,
+            iterations=before.iterations + 1,
         )
-        found = _blame(found, Fault.UNBOUNDED, lost & (pick(mdp.reward_table, policy) > 0))
-        return found, better, ~stable & (bound < jnp.inf) & (found.iterations < last)
+        # A gain near rounding can close a loop whose rewards should cancel, or make episodes too
+        # long to evaluate. So after the first failure, step back and pass such gains over.
+        retry = ~certified & ~lenient & (found.iterations < last)
+        found = _blame(found, Fault.UNBOUNDED, lost & (pick(mdp.reward_table, policy) > 0) & lenient)
+        going_on = retry | ~stable & (bound < jnp.inf) & (found.iterations < last)
+        found = found._replace(v=jnp.where(retry, before.v, v))
+        return found, jnp.where(retry, before.policy, better), lenient | retry, going_on
 
     first = _blame(_unsolved(mdp, policy, iterations), Fault.NO_WAY_OUT, ways.stuck)
-    found: Total = lax.while_loop(lambda c: c[2], advance, (first, policy, ~ways.stuck.any()))[0]
+    start = (first, policy, jnp.array(False), ~ways.stuck.any())
+    found: Total = lax.while_loop(lambda c: c[3], advance, start)[0]
     swings = _oscillation(mdp, found.v, tie_tolerance(found.v) + found.error_bound)
     return _blame(found, Fault.OSCILLATES, swings & found.converged)
 
