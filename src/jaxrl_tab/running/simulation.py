@@ -16,7 +16,9 @@ from jaxrl_tab.mdp.layouts import is_deterministic
 from jaxrl_tab.mdp.model import checked_model
 from jaxrl_tab.mdp.policies import checked_policy
 from jaxrl_tab.mdp.sampling import draw_levels, entry_at, first_reaching, running_sums
-from jaxrl_tab.solving.request import joined
+from jaxrl_tab.precision import is_traced
+from jaxrl_tab.solving.horizon import timed_policy
+from jaxrl_tab.solving.request import Request, joined
 
 _BLOCK = 256  # Steps whose random numbers are drawn together. It fixes every seeded result.
 _LANES = 64  # Seeds that advance side by side, and so share the overhead of a step.
@@ -59,15 +61,20 @@ def simulate(
         key: one JAX random key.
         steps: the transitions of each trajectory, over all of its episodes.
         seeds: the trajectories on each MDP.
-        horizon: cut each episode after this many steps.
+        horizon: cut each episode after this many steps. A policy with one more leading axis than
+            the model then changes with the step of the episode, as that of `solve(horizon=)` does.
     """
     mdp, key = checked_model(mdp), engine.checked_key(key)
     steps, seeds = engine.count("steps", steps), engine.count("seeds", seeds)
-    limit = None if horizon is None else np.int32(engine.count("horizon", horizon))
-    policy, check = checked_policy(mdp, policy)
-    valid = check.spoil(np.ones((), np.float32), 0)
-    rank = 1 if is_deterministic(policy) else 2
-    mdp, tables, batch = joined(mdp, policy=(policy, rank), valid=(valid, 0))
+    if horizon is None:
+        limit, (policy, check) = None, checked_policy(mdp, policy)
+        rank, valid = 1 if is_deterministic(policy) else 2, check.spoil(np.ones(()), 0)
+        policy = check.xp.expand_dims(policy, -rank - 1)
+    else:
+        limit = np.int32(engine.count("horizon", horizon))
+        _, policy, valid = timed_policy(Request(mdp, 0.0, 0, is_traced(mdp)), policy, int(limit))
+        rank = 1 if is_deterministic(policy) else 2
+    mdp, tables, batch = joined(mdp, policy=(policy, rank + 1), valid=(valid, 0))
     # Each group builds the sampling tables, so a large model has enough seeds in one to repay that.
     groups = math.ceil(seeds / max(_LANES, mdp.transition_size // steps))
     lanes = math.ceil(seeds / groups)
@@ -95,14 +102,16 @@ class _Group:
         (mdp, tables), (key, horizon) = member, shared
         position = jnp.ravel_multi_index(index[:-1], self.batch, mode="clip") if self.batch else 0
         sampler, start = Sampler.of(mdp), _chooser(mdp.initial[None])
-        act = _chooser(tables["policy"].astype(mdp.dtype)) if tables["policy"].ndim > 1 else None
+        times, rows = len(tables["policy"]), lax.collapse(tables["policy"], 0, 2)
+        act = None if is_deterministic(rows) else _chooser(rows.astype(mdp.dtype))
         restarts = horizon is not None or mdp.end_probs() is not None
         block = min(_BLOCK, self.steps)
 
         def step(carry: tuple[Array, Array], noise: Any) -> tuple[Any, Trajectories]:
             (state, age), (fresh, levels) = carry, noise
             state = jnp.where(age == 0, fresh, state)
-            action = entry_at(tables["policy"], state) if act is None else act(state, levels[1])
+            row = state if times == 1 else age * mdp.num_states + state
+            action = entry_at(rows, row) if act is None else act(row, levels[1])
             next_state, reward, ended = sampler.outcome(state, action, levels[2:])
             cut = jnp.array(False) if horizon is None else (age + 1 == horizon) & ~ended
             carry = next_state, jnp.where(ended | cut, 0, age + 1)
@@ -124,7 +133,9 @@ class _Group:
 
         seeds = index[-1] * self.lanes + jnp.arange(self.lanes, dtype=jnp.int32)
         found: Trajectories = jax.vmap(trajectory)(seeds)
-        return found._replace(rewards=found.rewards * tables["valid"])
+        if tables["valid"] is None:
+            return found
+        return found._replace(rewards=found.rewards * tables["valid"].astype(mdp.dtype))
 
 
 def _chooser(probs: Array) -> Callable[[Array, Array], Array]:

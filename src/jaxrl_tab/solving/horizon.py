@@ -31,7 +31,7 @@ def evaluate(request: Request, policy: Any) -> Solution:
     """The values at each step of a policy that is stationary or changes with time."""
     request.supports("a finite horizon", "terminal_values", "time_varying")
     steps = _steps(request)
-    policy, timed, valid = _checked_policy(request, policy, steps)
+    policy, timed, valid = timed_policy(request, policy, steps)
     solution = _answer(request, steps, timed, policy)
     if valid is None:
         return solution
@@ -54,7 +54,7 @@ def _steps(request: Request) -> int:
     return request.horizon or batch[-1]
 
 
-def _checked_policy(request: Request, given: Any, steps: int) -> tuple[Any, Any, Any]:
+def timed_policy(request: Request, given: Any, steps: int) -> tuple[Any, Any, Any]:
     """The policy, the same with a time axis, and if it is traced, 1 or NaN for each member.
 
     Rank decides: a policy changes with time if it has one leading axis more than the members have.
