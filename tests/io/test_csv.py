@@ -28,8 +28,8 @@ def each_line(change, text=M):
 
 @pytest.fixture(params=["regular", "by row"])
 def read(request):
-    """A loader for each of the two readers: an empty row makes a file irregular."""
-    tail = "" if request.param == "regular" else ",,,,\n"
+    """A loader for each of the two readers: a comment makes a file irregular."""
+    tail = "" if request.param == "regular" else "# end\n"
     return lambda body, header=HEADER, **options: load(header + body + tail, **options)
 
 
@@ -142,7 +142,7 @@ def test_floats_are_read_exactly(x):
         ("True,0,inf,1,0\n", ("True", "inf")),
         ("010,0,007,1,0\n", ("007", "010")),
         ("7,0,007,1,0\n007,0,7,1,0\n", (7, "007")),
-        ("1.1,0,1.10,1,0\n1.10,0,2.0,1,0\n", ("1.1", "1.10", "2.0")),
+        ("1.1,0,1.10,1,0\n1.10,0,1.1,1,0\n2.0,0,2.0,1,0\n", ("1.1", "1.10", "2.0")),
         ("1e3,0,1000,1,0\n1000,0,1e3,1,0\n", (1000, "1e3")),
         ("café,0,cafe\N{COMBINING ACUTE ACCENT},1,0\n", ("café",)),
         ('"a, b",0,"two\nlines",1,0\n', ("a, b", "two\nlines")),
@@ -226,8 +226,11 @@ def test_normalize_and_dtype(read):
         ("t\n\n" + HEADER + '\n"a\nb",x,c,1,0\nc,x,c,.5,0\n', "line 7: state 'c', action 'x'"),
         ("model," + HEADER + "a,0,0,0,1,0\nb,0,0,0,2,0\n", "line 3: model 'b', state 0, action 0"),
         (HEADER + "0,0,0,1,0\n1,0,0,1,-inf\n", "line 3: state 1: no action is allowed"),
-        (HEADER + "7,0,7,1,0\n8,0,007,1,0\n", "line 3: the next state '007' has no rows.* 7 has"),
-        (HEADER + "low,0,Low,1,0\n", "line 2: the next state 'Low' has no rows.* 'low' has"),
+        (HEADER + "7,0,7,1,0\n8,0,007,1,0\n", "line 3: the state '007' has no rows.*spelling of 7"),
+        (HEADER + "low,0,Low,1,0\n", "line 2: the state 'Low' has no rows.*spelling of 'low'"),
+        (HEADER + "low,0,low,1,0\nlow.,1,low,1,0\n", "line 3: the state 'low.' is never a next"),
+        (M.replace("reward", "reward,Done"), "line 1: rename the column 'Done' to terminated"),
+        (M.replace("reward", "reward,note").replace("5,2", '5,2,"a', 1), "line 5: a quote"),
         (HEADER.strip() + ",terminated\n0,0,0,1,0,2\n", "line 2: the terminated is '2'"),
         (M.replace("1,0,0,0.25", '"1,0,0,0.25'), "line 5: "),
         ((M + "é,0,0,1,0\n").encode("cp1252"), "line 8: the byte 0xe9 is not UTF-8.*encoding="),

@@ -43,10 +43,10 @@ def from_table(table: Table, discount: Any, *, normalize: bool, dtype: Any) -> M
     if not len(table.columns["state"]):
         raise ModelError("there are no rows below the header")
     probability, reward = table.numbers("probability"), table.numbers("reward")
-    if not probability.min() >= 0 or not reward.max() < np.inf:
-        row = np.argmax(~((probability >= 0) & (reward < np.inf)))
-        name, value = ("reward", reward) if probability[row] >= 0 else ("probability", probability)
-        raise table.fault(row, f"the {name} is {value[row]}")
+    for name, column, least in (("probability", probability, 0), ("reward", reward, -np.inf)):
+        if not (column.min() >= least and column.max() < np.inf):
+            row = np.argmin((column >= least) & (column < np.inf))
+            raise table.fault(row, f"the {name} is {column[row]}")
     terminated = table.flags("terminated") if "terminated" in table.columns else None
     (state, next_state), states = indexed(table, "state", "next_state")
     (action,), actions = indexed(table, "action")
@@ -55,7 +55,8 @@ def from_table(table: Table, discount: Any, *, normalize: bool, dtype: Any) -> M
         (model,), models = indexed(table, "model")
         if len(models) == 1:
             model, models = None, None
-    keys = [state, action] if model is None else [model, state, action]
+    labels = _Locating(states, actions, models)
+    labels.table, labels.keys = table, [x for x in (model, state, action) if x is not None]
     mdp = MDP.from_outcomes(
         state,
         action,
@@ -69,20 +70,20 @@ def from_table(table: Table, discount: Any, *, normalize: bool, dtype: Any) -> M
         num_actions=len(actions),
         normalize=normalize,
         dtype=dtype,
-        labels=_locating(table, keys)(states, actions, models),
+        labels=labels,
     )
     return mdp.replace(labels=Labels(states, actions, mdp.labels.models))
 
 
-def _locating(table: Table, keys: list[Column]) -> type[Labels]:
+class _Locating(Labels):
     """Labels that add the first row of a state or a pair to the constructor's refusals."""
 
-    class Locating(Labels):
-        def place(self, index: Sequence[int], *axes: str) -> str:
-            words = super().place(index, *axes)
-            if not axes:
-                return words
-            rows = np.all([key == i for key, i in zip(keys, index, strict=False)], 0)
-            return f"{table.where(int(np.argmax(rows)))}: {words}"
+    table: Table
+    keys: list[Column]
 
-    return Locating
+    def place(self, index: Sequence[int], *axes: str) -> str:
+        words = super().place(index, *axes)
+        if not axes:
+            return words
+        rows = np.all([key == i for key, i in zip(self.keys, index, strict=False)], 0)
+        return f"{self.table.where(int(np.argmax(rows)))}: {words}"

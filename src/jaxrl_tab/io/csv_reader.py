@@ -1,12 +1,13 @@
 """From the bytes of a CSV file to a table of outcomes.
 
-pandas reads a regular file at full speed. A file with anything irregular in it (ragged or empty
-rows, numbers with formats, a fault) is read row by row, where every cell has a line number.
+pandas reads a regular file at full speed. A file with anything irregular in it (ragged rows,
+comments, numbers with formats, a fault) is read row by row, where every cell has a line number.
 """
 
 import csv
 import dataclasses
 import functools
+import inspect
 import io
 import itertools
 import mmap
@@ -20,7 +21,16 @@ import pandas as pd
 
 from jaxrl_tab.errors import InputError, ModelError
 from jaxrl_tab.io import cells
-from jaxrl_tab.io.table import IDS, NUMBERS, REQUIRED, Column, Table, find_columns, meanings
+from jaxrl_tab.io.table import (
+    IDS,
+    NUMBERS,
+    POSITIONS,
+    REQUIRED,
+    Column,
+    Table,
+    find_columns,
+    meanings,
+)
 
 _DELIMITERS = ",;\t| "
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -46,10 +56,13 @@ class _File:
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """The line number and the cells of each row that holds an outcome."""
         lines = (match[0].decode() for match in _LINE.finditer(self.data, self.body))
+        # The reader asks for a line beyond the last before it gives a row only inside a quote.
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
         width, line = len(self.header), self.header_line + 1
         try:
             for row in reader:
+                if inspect.getgeneratorstate(lines) == inspect.GEN_CLOSED:
+                    raise csv.Error("the file ends inside it")
                 if len(row) > width and "".join(row[width:]).strip():
                     raise ModelError(
                         f"line {line}: the row has {len(row)} cells and the header has {width}; "
@@ -79,7 +92,15 @@ def read_table(data: Data, path: Path | None, decimal: str | None) -> Table:
     if (nul := data.find(b"\0")) >= 0:
         raise not_text(data, nul, "UTF-8")
     file = _find_header(data)
-    return _read_regular(file, path, decimal) or _read_by_row(file, decimal)
+    if table := _read_regular(file, path, decimal):
+        return table
+    # Spreadsheets save an empty row as bare separators, which pandas takes for empty cells.
+    separators = rb"\n" + re.escape(file.delimiter.encode()) + rb"+(?=[\r\n]|\Z)"
+    if data.find(b'"', file.body) < 0:
+        body, emptied = re.subn(separators, b"\n", data[file.body :])
+        tidied = dataclasses.replace(file, data=data[: file.body] + body)
+        table = _read_regular(tidied, None, decimal) if emptied else None
+    return table or _read_by_row(file, decimal)
 
 
 def not_text(data: Data, offset: int, encoding: str) -> ModelError:
@@ -123,37 +144,42 @@ def _read_regular(file: _File, path: Path | None, decimal: str | None) -> Table 
     decimal = decimal or next(filter(None, map(cells.decimal_mark, numbers)), None)
     if decimal == file.delimiter:
         return None
-    fixed = _fixed_widths(file, sample)
     # Only a path lets pandas read on every core.
-    source = path if path and file.header_line == 1 else io.BytesIO(file.data[file.body :])
+    source = path if path and file.header_line == 1 else file.data[file.body :]
+    ids = [file.columns[name] for name in IDS if name in file.columns]
+    # Without a known decimal mark, 1.234 is a sure number only where commas part the cells.
+    kinds = dict.fromkeys(NUMBERS, "if" if decimal or file.delimiter == "," else "i")
+    kinds |= {"terminated": "bifO"} | dict.fromkeys(POSITIONS, "i")
+    # The first rows suggest the fast types of the ids, and Python strings hold any id.
+    for dtypes in (_fixed_widths(file, sample), dict.fromkeys(ids, "O")):
+        if (frame := _read_frame(file, source, dtypes, decimal or ".")) is None:
+            return None
+        columns = {name: frame[i].to_numpy() for name, i in file.columns.items()}
+        if any(x.dtype.kind not in kinds[name] for name, x in columns.items() if name in kinds):
+            return None
+        if all(_is_faithful(frame[i].to_numpy(), dtypes.get(i)) for i in ids):
+            return Table(_trimmed(columns), file.where, decimal or ".")
+    return None
+
+
+def _read_frame(
+    file: _File, source: Path | bytes, dtypes: dict[int, str], decimal: str
+) -> pd.DataFrame | None:
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            frame = pd.read_csv(
-                source,
+            return pd.read_csv(
+                source if isinstance(source, Path) else io.BytesIO(source),
                 sep=file.delimiter,
-                decimal=decimal or ".",
-                header=0 if source is path else None,
+                decimal=decimal,
+                header=0 if isinstance(source, Path) else None,
                 names=range(len(file.header)),
-                dtype=fixed or None,
+                dtype=dtypes or None,  # type: ignore[arg-type]
                 na_filter=False,
                 skipinitialspace=True,
                 compression=None,
             )
     except (ValueError, OverflowError):
         return None
-    columns = {name: frame[i].to_numpy() for name, i in file.columns.items()}
-    for name, column in columns.items():
-        if file.columns[name] in fixed:
-            columns[name] = _untruncated(column)  # type: ignore[assignment]
-    kinds = dict.fromkeys(NUMBERS, "if" if decimal or file.delimiter == "," else "i")
-    kinds |= dict.fromkeys(IDS, "iSO") | {"terminated": "biO"}
-    for name, column in columns.items():
-        inferred_text = name in IDS and file.columns[name] not in fixed and column.dtype == object
-        if column is None or column.dtype.kind not in kinds.get(name, "i") or inferred_text:
-            return None
-    if (columns["state"].dtype.kind == "S") != (columns["next_state"].dtype.kind == "S"):
-        return None
-    return Table(columns, file.where, decimal or ".")
 
 
 def _fixed_widths(file: _File, sample: list[list[str]]) -> dict[int, str]:
@@ -179,15 +205,22 @@ def _has_padded_number(file: _File) -> bool:
     return False
 
 
-def _untruncated(column: Column) -> Column | None:
-    """Fixed-width text cut to the 8-byte words in use; `None` if a cell may have been cut."""
-    if column.dtype.kind != "S":
-        return column
-    words = np.ascontiguousarray(column).view(np.uint64).reshape(len(column), -1)
-    if words.view(np.uint8)[:, -1].any():
-        return None
-    used = next((k for k in range(words.shape[1], 1, -1) if words[:, k - 1].any()), 1)
-    return column.astype(f"S{8 * used}", copy=False)
+def _is_faithful(ids: Column, asked: str | None) -> bool:
+    """Whether inferred ids are all integers, and no fixed-width id may have been cut."""
+    if ids.dtype.kind == "S":
+        return not np.ascontiguousarray(ids).view(np.uint8)[ids.itemsize - 1 :: ids.itemsize].any()
+    return ids.dtype.kind == "i" or asked == "O"
+
+
+def _trimmed(columns: dict[str, Column]) -> dict[str, Column]:
+    """The columns, with fixed-width text cut to the 8-byte words that are in use."""
+
+    def trim(column: Column) -> Column:
+        words = np.ascontiguousarray(column).view(np.uint64).reshape(len(column), -1)
+        used = next((k for k in range(words.shape[1], 1, -1) if words[:, k - 1].any()), 1)
+        return column.astype(f"S{8 * used}", copy=False)
+
+    return {name: trim(x) if x.dtype.kind == "S" else x for name, x in columns.items()}
 
 
 def _read_by_row(file: _File, decimal: str | None) -> Table:

@@ -115,7 +115,7 @@ def _labels(distinct: list[Any], decimal: str) -> list[Hashable]:
         if type(label) is str
         and decimal in label
         and not distinct[i].lstrip().startswith("'")
-        and _DECIMAL.fullmatch(text := label.replace(".", decimal).replace(decimal, "."))
+        and _DECIMAL.fullmatch(text := label.replace(decimal, "."))
         and (decimal == "." or "." not in label)
     }
     # 1.0 is the id 1 that passed through a float column, unless it stands beside ids like 1.5.
@@ -152,23 +152,33 @@ def _whole_numbers_first(labels: list[Any]) -> list[Hashable]:
 
 
 def _refuse_twins(table: Table, state: Column, next_state: Column, labels: list[Any]) -> None:
-    """Refuse a next state that would be terminal only because it is spelled another way."""
-    has_rows = np.zeros(len(labels), bool)
-    has_rows[state] = True
-    if has_rows.all():
+    """Refuse an id that is in one column alone, and is another id but for its spelling.
+
+    Taken as written, it would quietly become a terminal state, or take rows from the other.
+    """
+    has_rows, is_entered = np.zeros((2, len(labels)), bool)
+    has_rows[state], is_entered[next_state] = True, True
+    if (has_rows & is_entered).all():
         return
+    seen: dict[Hashable, int] = {}
+    for i, label in enumerate(labels):
+        if (first := seen.setdefault(_essence(label, table.decimal), i)) == i:
+            continue
+        for odd, twin in ((i, first), (first, i)):
+            if not (has_rows[odd] and is_entered[odd]):
+                lack = "is never a next state" if has_rows[odd] else "has no rows"
+                raise table.fault(
+                    np.argmax((state == odd) | (next_state == odd)),
+                    f"the state {labels[odd]!r} {lack}, and may be another spelling of "
+                    f"{labels[twin]!r}; spell them alike if they are one state, or else rename one",
+                )
 
-    def essence(label: Any) -> Hashable:
-        if not isinstance(label, str) or (len(label) == 1 and label.isalpha()):
-            return label
-        value = None if label[:1].isalpha() else cells.number(label, table.decimal)
-        return label.casefold() if value is None or abs(value) > 2**53 else value
 
-    listed = {essence(labels[i]): labels[i] for i in np.flatnonzero(has_rows).tolist()}
-    for i in np.flatnonzero(~has_rows).tolist():
-        if (twin := listed.get(essence(labels[i]))) is not None:
-            raise table.fault(
-                np.argmax(next_state == i),
-                f"the next state {labels[i]!r} has no rows, but the state {twin!r} has; spell "
-                "them alike if they are one state, or else rename one or give it a row",
-            )
+def _essence(label: Any, decimal: str) -> Hashable:
+    """What is left of an id without its letter case, final full stop and way to write a number."""
+    if not isinstance(label, str) or len(label) == 1:  # The states a and A are common enough.
+        return label
+    if not label[:1].isalpha() and not re.search(r"[^\d\s.,+-]", label):
+        value = cells.number(label, decimal)
+        return label if value is None or abs(value) > 2**53 else value
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".") or label

@@ -23,6 +23,8 @@ _OTHER_NAMES = {
     "idstateto": "next_state",
     "idoutcome": "model",
 }
+# To ignore one of these as an extra column would give wrong values.
+_LIKE_TERMINATED = {"done", "isdone", "terminal", "isterminal", "isterminated", "terminates"}
 _MEANINGS = _OTHER_NAMES | {
     name.replace("_", ""): name for name in (*IDS, *NUMBERS, "terminated", *POSITIONS)
 }
@@ -30,7 +32,11 @@ _MEANINGS = _OTHER_NAMES | {
 
 def meanings(header: Sequence[Any]) -> list[str | None]:
     """What each column means, whatever its case and spacing; `None` for one that is not ours."""
-    return [_MEANINGS.get(re.sub(r"[\W_]", "", str(name).lower())) for name in header]
+    return [_MEANINGS.get(_bare(name)) for name in header]
+
+
+def _bare(name: Any) -> str:
+    return re.sub(r"[\W_]", "", str(name).lower())
 
 
 def find_columns(header: Sequence[Any], where: str) -> dict[str, int]:
@@ -49,6 +55,12 @@ def find_columns(header: Sequence[Any], where: str) -> dict[str, int]:
             f"{where}: no column is named {' or '.join(missing)}; "
             f"the columns are {', '.join(map(repr, header))}"
         )
+    for name in header if "terminated" not in found else ():
+        if _bare(name) in _LIKE_TERMINATED:
+            raise ModelError(
+                f"{where}: rename the column {name!r} to terminated if it marks the outcomes that "
+                "end the episode, or else remove it"
+            )
     return found
 
 
