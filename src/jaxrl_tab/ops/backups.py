@@ -53,6 +53,9 @@ class Backup(NamedTuple):
     v: Array
     q: Array  # [a, s]
     improved: Array  # T v
+    # Attains `improved`: integers, or probabilities at a temperature. As a field it is computed
+    # once in a loop, where XLA would otherwise redo it for each entry of the policy's chain.
+    policy: Array
     temperature: Array | None = None
 
     @classmethod
@@ -60,22 +63,17 @@ class Backup(NamedTuple):
         """The backup at `v`. At `None`, which stands for 0, it reads no transitions."""
         q = mdp.restrict(mdp.reward_table) if v is None else q_table(mdp, v)
         improved = state_values(q, temperature)
-        if temperature is not None:
-            improved = mdp.while_live(improved)
-        return cls(jnp.zeros_like(q[0]) if v is None else v, q, improved, temperature)
+        if temperature is None:
+            policy = best_actions(q)
+        else:
+            weights = _soft_weights(q, temperature)
+            improved, policy = mdp.while_live(improved), (weights / weights.sum(0)).T
+        return cls(jnp.zeros_like(q[0]) if v is None else v, q, improved, policy, temperature)
 
     @property
     def residual(self) -> Array:
         """`T v - v`."""
         return self.improved - self.v
-
-    @property
-    def policy(self) -> Array:
-        """A policy that attains `improved`: integers, or probabilities at a temperature."""
-        if self.temperature is None:
-            return best_actions(self.q)
-        weights = _soft_weights(self.q, self.temperature)
-        return (weights / weights.sum(0)).T
 
     def keeping(self, policy: Array, tolerance: Array | float) -> Array:
         """A greedy policy that stays with `policy` unless it loses more than `tolerance`."""
@@ -84,7 +82,7 @@ class Backup(NamedTuple):
     def shifted(self, mdp: MDP, offset: Array) -> "Backup":
         """The backup at `v + offset`, if no episode ends or `offset` is 0."""
         gain = mdp.discount * offset
-        return Backup(self.v + offset, self.q + gain, self.improved + gain, self.temperature)
+        return self._replace(v=self.v + offset, q=self.q + gain, improved=self.improved + gain)
 
 
 def sweep(chain: MDP, v: Array) -> Array:

@@ -9,7 +9,8 @@ takes in the end state, and leaves terminal states at exactly 0.
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.backups import Backup
@@ -33,8 +34,39 @@ class Certificate(NamedTuple):
 
 
 def extremes(x: Array) -> tuple[Array, Array]:
-    """The least and the greatest entry."""
-    return x.min(), x.max()
+    """The least and the greatest entry, of which one is NaN if any entry is. No gradient.
+
+    A CPU vectorises this pass over the bits, ordered as integers, and not `min` or `max` of floats.
+    """
+    integer = np.iinfo(f"int{8 * x.dtype.itemsize}")
+
+    def reorder(bits: Array) -> Array:
+        return bits ^ ((bits >> (integer.bits - 1)) & integer.max)
+
+    keys = reorder(lax.bitcast_convert_type(x, integer.dtype))
+    low, high = lax.reduce(
+        (keys, keys),
+        (integer.dtype.type(integer.max), integer.dtype.type(integer.min)),
+        lambda a, b: (jnp.minimum(a[0], b[0]), jnp.maximum(a[1], b[1])),
+        (0,),
+    )
+    return (
+        lax.bitcast_convert_type(reorder(low), x.dtype),
+        lax.bitcast_convert_type(reorder(high), x.dtype),
+    )
+
+
+def half_width(residual: Array, can_end: Array | bool) -> Array:
+    """Half the width of the interval that a residual gives: what the bound is a multiple of."""
+    low, high = _interval(*extremes(residual), can_end)
+    return (high - low) / 2
+
+
+def _interval(low: Array, high: Array, can_end: Array | bool) -> tuple[Array, Array]:
+    if can_end is False:
+        return low, high
+    largest = jnp.maximum(-low, high)
+    return jnp.where(can_end, -largest, low), jnp.where(can_end, largest, high)
 
 
 def certify(
@@ -54,8 +86,7 @@ def certify(
     low, high = extremes(backup.residual)
     least, greatest = extremes(backup.improved)
     largest_residual = jnp.maximum(-low, high)
-    if can_end is not False:
-        low, high = (jnp.where(can_end, s * largest_residual, x) for s, x in ((-1, low), (1, high)))
+    low, high = _interval(low, high, can_end)
     horizon = 1 / (1 - mdp.discount)
     reach = mdp.discount * horizon / 2
     shift = reach * (high + low)

@@ -4,12 +4,18 @@ Both solve for the change `x = b + discount * P_pi x`, where `b = T_pi v - v`. R
 proportion to the change, and an entropy bonus in `b` needs no case of its own.
 """
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.backups import sweep
+from jaxrl_tab.ops.bounds import half_width
 from jaxrl_tab.ops.linear import ChainSystem
+
+_BLOCK = 8
+_WORTHWHILE = 0.7
 
 
 def change_chain(mdp: MDP, policy: Array, residual: Array) -> MDP:
@@ -20,6 +26,59 @@ def change_chain(mdp: MDP, policy: Array, residual: Array) -> MDP:
 def sweeps(chain: MDP, x: Array, count: Array | int) -> Array:
     """`count` backups of a one-action model."""
     swept: Array = lax.fori_loop(0, count, lambda _, x: sweep(chain, x), x)
+    return swept
+
+
+class Swept(NamedTuple):
+    """Where sweeps have got to: `after` is one backup of `before`."""
+
+    before: Array
+    after: Array
+    width: Array  # half the width of `after - before`
+    rate: Array  # by how much the latest sweeps shrank it, each
+    count: Array
+
+
+def extrapolated_sweeps(
+    chain: MDP, can_end: Array | bool, width: Array, rate: Array, goal: Array, limit: Array
+) -> Swept:
+    """Sweep from 0 in blocks until the residual is narrower than `goal`, or `limit` times.
+
+    `width` is that of the chain's rewards, and `rate` a guess at the contraction. Sweeps soon
+    leave only slow modes, such as the levels of closed classes, which shrink alike. After each
+    block their geometric series is summed, if that narrows the residual. The backup is affine, so
+    the test takes no further sweep. Blocks are even, so modes of period 2 shrink alike too.
+    """
+
+    def twice(_: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
+        # Without the barrier, XLA would fuse the first sweep into every lookup of the second.
+        before = lax.optimization_barrier(sweep(chain, pair[1]))
+        return before, sweep(chain, before)
+
+    def block(old: Swept) -> Swept:
+        needed = jnp.log(goal / old.width) / jnp.log(old.rate)
+        pairs = jnp.where(needed < _BLOCK - 2, jnp.maximum(jnp.ceil(needed / 2), 1), _BLOCK / 2)
+        count = 2 * pairs.astype(jnp.int32)
+        before, after = lax.fori_loop(0, count // 2, twice, (old.before, old.after))
+        width = half_width(after - before, can_end)
+        rate = jnp.minimum((width / old.width) ** (1 / (2 * pairs)), chain.discount)
+        ahead = rate ** (2 * pairs)
+        ahead /= 1 - ahead
+        residual = after - before
+        leap = half_width(residual + ahead * (residual - (old.after - old.before)), can_end)
+        worthwhile = leap < _WORTHWHILE * width
+        ahead = jnp.where(worthwhile, ahead, 0)
+        return Swept(
+            before + ahead * (before - old.before),
+            after + ahead * (after - old.after),
+            jnp.where(worthwhile, leap, width),
+            rate,
+            old.count + count,
+        )
+
+    rewards = chain.reward_table[0]
+    start = Swept(jnp.zeros_like(rewards), rewards, width, rate, jnp.int32(0))
+    swept: Swept = lax.while_loop(lambda s: (s.width > goal) & (s.count < limit), block, start)
     return swept
 
 

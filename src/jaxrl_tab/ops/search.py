@@ -6,13 +6,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP
-from jaxrl_tab.ops.backups import Backup, sweep
-from jaxrl_tab.ops.bounds import extremes
-from jaxrl_tab.ops.evaluation import change_chain, exact_change, sweeps
+from jaxrl_tab.ops.backups import Backup
+from jaxrl_tab.ops.evaluation import change_chain, exact_change, extrapolated_sweeps
 from jaxrl_tab.ops.iteration import Estimate, Iterate, Problem, StopRule, iterate
 from jaxrl_tab.ops.linear import solve_method
 
-_BLOCK = 4
+_ROUGH_SWEEPS = 24
+_ROUGH_GAIN = 0.1
+_SOLVES_TO_WAIT = 5
 
 
 def solve_cost(mdp: MDP) -> float:
@@ -27,40 +28,39 @@ def solve_cost(mdp: MDP) -> float:
 
 
 class _Pace(NamedTuple):
-    limit: Array
-    expected: Array
-    spent: Array
+    """What the last round of sweeps showed."""
+
+    limit: Array  # the sweeps that it was allowed
+    width: Array  # the half-width of the residual that it left
+    rate: Array  # the contraction of one sweep
+    spent: Array  # sweeps so far, with each backup counted as its worth in sweeps
 
 
 def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estimate:
-    """Modified policy iteration."""
+    """Modified policy iteration whose depth follows the contraction that it sees.
+
+    A policy that is still changing gets a rough evaluation, and one that has settled is evaluated
+    to the target. The search gives up once it has cost as much as a few exact solves.
+    """
     mdp = problem.mdp
-    reach = mdp.discount / (1 - mdp.discount) / 2
+    reach = mdp.discount / (1 - mdp.discount)
     can_end = mdp.can_end()
-    budget = 5 * solve_cost(mdp)
+    budget = _SOLVES_TO_WAIT * solve_cost(mdp)
 
     def propose(pace: _Pace, latest: Iterate) -> tuple[Array, _Pace, Array]:
-        backup, spread = latest.backup, latest.certificate.spread
+        backup, width = latest.backup, latest.certificate.spread / reach
+        # A better action would have left a larger residual than the sweeps did.
+        settled = width <= 1.5 * pace.width
+        limit = jnp.where(settled, 2 * pace.limit, _ROUGH_SWEEPS)
+        goal = latest.target / reach / 2
+        goal = jnp.where(settled, goal, jnp.maximum(goal, width * jnp.minimum(_ROUGH_GAIN, pace.rate**4)))
         chain = change_chain(mdp, backup.policy, backup.residual)
-        settled = spread <= 1.5 * pace.expected
-        limit = jnp.where(settled, 2 * pace.limit, 32)
-        goal = jnp.maximum(latest.target / 2, jnp.where(settled, 0, spread * 0.02))
+        swept = extrapolated_sweeps(chain, can_end, width, pace.rate, goal, limit)
+        spent = pace.spent + swept.count + 2 * mdp.num_actions
+        return backup.v + swept.after, _Pace(limit, swept.width, swept.rate, spent), spent < budget
 
-        def block(carry: Any) -> Any:
-            x = sweeps(chain, carry[0], _BLOCK - 1)
-            after = sweep(chain, x)
-            low, high = extremes(after - x)
-            width = jnp.where(can_end, 2 * jnp.maximum(-low, high), high - low)
-            return after, reach * width, carry[2] + _BLOCK
-
-        start = (backup.residual, spread, jnp.int32(0))
-        x, expected, done = lax.while_loop(
-            lambda c: (c[2] == 0) | (c[1] > goal) & (c[2] < limit), block, start
-        )
-        spent = pace.spent + done + 2 * mdp.num_actions
-        return backup.v + x, _Pace(limit, expected, spent), spent < budget
-
-    pace = _Pace(jnp.int32(32), jnp.zeros((), mdp.dtype), jnp.int32(0))
+    zero = jnp.zeros((), mdp.dtype)
+    pace = _Pace(jnp.int32(_ROUGH_SWEEPS), zero, zero + 0.5, jnp.int32(0))
     return iterate(problem, propose, pace, stop, v, terms=mdp.transitions.width)
 
 
