@@ -48,3 +48,13 @@ def cast_floats(tree: T, dtype: Any) -> T:
         return leaf.astype(dtype) if floating and leaf.dtype != dtype else leaf
 
     return jax.tree.map(cast, tree)
+
+
+def dot(left: jax.Array, right: jax.Array) -> jax.Array:
+    """A matrix product that never drops to TF32.
+
+    Only float32 on an accelerator could. On a CPU, asking for the highest precision all the same
+    selects a kernel that is eight times slower.
+    """
+    at_risk = left.dtype == np.float32 and jax.default_backend() != "cpu"
+    return jax.numpy.dot(left, right, precision=jax.lax.Precision.HIGHEST if at_risk else None)

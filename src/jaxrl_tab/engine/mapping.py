@@ -11,17 +11,14 @@ import jax
 import numpy as np
 
 from jaxrl_tab import memory
+from jaxrl_tab.engine.jobs import Job, cached_job
 from jaxrl_tab.engine.kernels import Kernel, MemberFunction
 from jaxrl_tab.engine.progress import Progress
 from jaxrl_tab.engine.workers import core_count, share_out
 from jaxrl_tab.errors import InputError, TooLargeError
 from jaxrl_tab.precision import float64, is_traced
 
-_CHUNKS_PER_CORE = 4  # Members differ in cost, so spare chunks even the load.
 _CHUNK_WORK = 4e8  # About a fifth of a second, so that Ctrl-C and progress are prompt.
-_CHUNK_BYTES = 4e6
-_WORKING_COPIES = 6  # What `vmap` may hold at once, in members and their results.
-_INLINE_WORK = 2e5  # Below this, waking a thread takes longer than the job.
 
 _settings: contextvars.ContextVar[tuple[str | None, int | None]]
 _settings = contextvars.ContextVar("engine_settings", default=(None, None))
@@ -94,7 +91,7 @@ def map_members(
     if math.prod(shape) >= 2**31:
         raise TooLargeError(f"a batch of shape {shape} has 2**31 members or more; run it in parts")
     with float64():
-        job = _job(kernel, structure, tuple(jax.typeof(leaf) for leaf in leaves))
+        job = cached_job(kernel, structure, tuple(jax.typeof(leaf) for leaf in leaves))
         if total > 1:
             # Each chunk would otherwise copy NumPy arguments to the device again.
             leaves = [
@@ -124,58 +121,8 @@ def _whole(kernel: Kernel, batched: Any, shared: Any) -> Any:
     return kernel.whole(batched, shared)
 
 
-class _Job:
-    """A kernel with the types of its arguments and results, compiled for each size of chunk."""
-
-    def __init__(self, kernel: Kernel, structure: Any, types: tuple[Any, ...]) -> None:
-        self.kernel = kernel
-        self._arguments: Any = structure
-        self._types = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in types]
-        batched, shared = structure.unflatten(self._types)
-        results = kernel.traced_member.eval_shape(batched, shared, _int32())
-        self.results = jax.tree.leaves(results)
-        self.structure: Any = jax.tree.structure(results)
-        self.result_bytes = sum(_bytes(x) for x in self.results)
-        self._member_bytes = sum(_bytes(x, kernel.rank) for x in jax.tree.leaves(batched))
-        self.compiled = functools.cache(self._compile)
-
-    def _compile(self, chunk: int) -> Any:
-        def flat(leaves: list[Any], positions: Any, count: Any) -> list[Any]:
-            batched, shared = self._arguments.unflatten(leaves)
-            return jax.tree.leaves(self.kernel(batched, shared, positions, count))
-
-        return jax.jit(flat).lower(self._types, _int32(chunk), _int32()).compile()
-
-    def chunk_size(self, work: float) -> int:
-        """The members of one call: few enough to fit in memory and to be shared among the cores."""
-        total = math.prod(self.kernel.shape)
-        if self.kernel.strategy == "vmap":
-            footprint = _WORKING_COPIES * (self._member_bytes + self.result_bytes)
-            most = max(int(memory.device_bytes() / 4 / max(footprint, 1)), 1)
-            return math.ceil(total / math.ceil(total / most))
-        shares = 1 if total * work < _INLINE_WORK else _CHUNKS_PER_CORE * core_count()
-        return max(min(math.ceil(total / shares), int(_CHUNK_BYTES / max(self.result_bytes, 1))), 1)
-
-    def run(self, leaves: list[Any], chunk: int, positions: Any) -> list[Any]:
-        """The results for up to `chunk` positions, padded to `chunk`."""
-        padded = positions if len(positions) == chunk else np.resize(positions, chunk)
-        results: list[Any] = self.compiled(chunk)(leaves, padded, np.int32(len(positions)))
-        return results
-
-
-_job = functools.lru_cache(maxsize=256)(_Job)
-
-
-def _int32(*shape: int) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(shape, np.int32)
-
-
-def _bytes(array: Any, leading: int = 0) -> int:
-    return int(math.prod(array.shape[leading:]) * array.dtype.itemsize)
-
-
 def _gather(
-    run: Any, job: _Job, positions: Any, chunk: int, workers: int, work: float, label: str | None
+    run: Any, job: Job, positions: Any, chunk: int, workers: int, work: float, label: str | None
 ) -> list[Any]:
     """Fill NumPy results chunk by chunk, so that the device never holds more than a few."""
     total = len(positions)

@@ -17,8 +17,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl_tab.precision import dot
+
 UNROLLED = 16  # Up to this many terms, a sum or a choice is faster written out than reduced.
-_EXACT = jax.lax.Precision.HIGHEST
 
 
 class Outcomes(NamedTuple):
@@ -87,7 +88,7 @@ class Dense:
     def expect(self, v: Array) -> Array:
         """The mean of `v` at the next state, `[a, s]`; the end of an episode counts as 0."""
         rows = self.probs.reshape(-1, self.width)
-        return jnp.dot(rows, v, precision=_EXACT).reshape(self.probs.shape[:-1])
+        return dot(rows, v).reshape(self.probs.shape[:-1])
 
     def expect_from(self, state: Array, v: Array) -> Array:
         """The column of `expect` for one state, `[a]`."""
@@ -95,7 +96,7 @@ class Dense:
 
     def push(self, weights: Array) -> Array:
         """Where the weights `[a, s]` are one step later, `[s']`: the transpose of `expect`."""
-        return jnp.dot(weights.ravel(), self.probs.reshape(-1, self.width), precision=_EXACT)
+        return dot(weights.ravel(), self.probs.reshape(-1, self.width))
 
     def end_probs(self) -> Array | None:
         """The chance that a pair ends the episode, `[a, s]`."""

@@ -14,7 +14,6 @@ from jaxrl_tab.ops.backups import sweep
 from jaxrl_tab.ops.bounds import half_width
 from jaxrl_tab.ops.linear import ChainSystem
 
-_BLOCK = 8
 _WORTHWHILE = 0.7
 
 
@@ -35,7 +34,7 @@ class Swept(NamedTuple):
     before: Array
     after: Array
     width: Array  # half the width of `after - before`
-    rate: Array  # by how much the latest sweeps shrank it, each
+    rate: Array  # by how much each pair of the latest sweeps shrank it
     count: Array
 
 
@@ -49,6 +48,7 @@ def extrapolated_sweeps(
     block their geometric series is summed, if that narrows the residual. The backup is affine, so
     the test takes no further sweep. Blocks are even, so modes of period 2 shrink alike too.
     """
+    discount = chain.discount
 
     def twice(_: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
         # Without the barrier, XLA would fuse the first sweep into every lookup of the second.
@@ -56,14 +56,16 @@ def extrapolated_sweeps(
         return before, sweep(chain, before)
 
     def block(old: Swept) -> Swept:
-        needed = jnp.log(goal / old.width) / jnp.log(old.rate)
-        pairs = jnp.where(needed < _BLOCK - 2, jnp.maximum(jnp.ceil(needed / 2), 1), _BLOCK / 2)
-        count = 2 * pairs.astype(jnp.int32)
+        # 2, 4 or 8 sweeps, whose roots and powers need no logarithm.
+        long = old.width * old.rate**2 > goal
+        two = long | (old.width * old.rate > goal)
+        count = jnp.where(long, 8, jnp.where(two, 4, 2)).astype(jnp.int32)
         before, after = lax.fori_loop(0, count // 2, twice, (old.before, old.after))
         width = half_width(after - before, can_end)
-        rate = jnp.minimum((width / old.width) ** (1 / (2 * pairs)), chain.discount)
-        ahead = rate ** (2 * pairs)
-        ahead /= 1 - ahead
+        slowest = jnp.where(long, discount**8, jnp.where(two, discount**4, discount**2))
+        shrink = jnp.minimum(width / old.width, slowest)
+        rate = jnp.where(long, jnp.sqrt(jnp.sqrt(shrink)), jnp.where(two, jnp.sqrt(shrink), shrink))
+        ahead = shrink / (1 - shrink)
         residual = after - before
         leap = half_width(residual + ahead * (residual - (old.after - old.before)), can_end)
         worthwhile = leap < _WORTHWHILE * width

@@ -13,11 +13,11 @@ from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.sparse_lu import solve_on_host
+from jaxrl_tab.precision import dot
 
 _ELIMINATION_STATES = 40  # Below this, LAPACK's call costs more than its work.
 _DENSE_STATES = 256
 _KRYLOV_STEPS = 24
-_EXACT = lax.Precision.HIGHEST
 
 Solver = Callable[[Array, bool], Array]
 
@@ -88,7 +88,7 @@ def _elimination(chain: MDP) -> Solver:
         return jnp.where(pivot[:, None], row, rest)
 
     inverse = lax.fori_loop(0, chain.num_states, eliminate, _matrix(chain))
-    return lambda b, transposed: jnp.dot(inverse.T if transposed else inverse, b, precision=_EXACT)
+    return lambda b, transposed: dot(inverse.T if transposed else inverse, b)
 
 
 def _lu(chain: MDP) -> Solver:

@@ -32,7 +32,7 @@ class _Pace(NamedTuple):
 
     limit: Array  # the sweeps that it was allowed
     width: Array  # the half-width of the residual that it left
-    rate: Array  # the contraction of one sweep
+    rate: Array  # the contraction of two sweeps
     spent: Array  # sweeps so far, with each backup counted as its worth in sweeps
 
 
@@ -53,14 +53,16 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
         settled = width <= 1.5 * pace.width
         limit = jnp.where(settled, 2 * pace.limit, _ROUGH_SWEEPS)
         goal = latest.target / reach / 2
-        goal = jnp.where(settled, goal, jnp.maximum(goal, width * jnp.minimum(_ROUGH_GAIN, pace.rate**4)))
+        goal = jnp.where(
+            settled, goal, jnp.maximum(goal, width * jnp.minimum(_ROUGH_GAIN, pace.rate**2))
+        )
         chain = change_chain(mdp, backup.policy, backup.residual)
         swept = extrapolated_sweeps(chain, can_end, width, pace.rate, goal, limit)
         spent = pace.spent + swept.count + 2 * mdp.num_actions
         return backup.v + swept.after, _Pace(limit, swept.width, swept.rate, spent), spent < budget
 
     zero = jnp.zeros((), mdp.dtype)
-    pace = _Pace(jnp.int32(_ROUGH_SWEEPS), zero, zero + 0.5, jnp.int32(0))
+    pace = _Pace(jnp.int32(_ROUGH_SWEEPS), zero, zero + 0.25, jnp.int32(0))
     return iterate(problem, propose, pace, stop, v, terms=mdp.transitions.width)
 
 

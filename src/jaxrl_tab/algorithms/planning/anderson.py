@@ -4,15 +4,14 @@ import dataclasses
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxrl_tab.algorithms.base import algorithm
 from jaxrl_tab.algorithms.planning.base import Planner
 from jaxrl_tab.algorithms.planning.safeguard import no_envelope, safeguarded
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.backups import Backup
-
-_EXACT = lax.Precision.HIGHEST
+from jaxrl_tab.precision import dot
 
 
 class _History(NamedTuple):
@@ -48,12 +47,12 @@ class AndersonValueIteration(Planner):
         sizes = abs(differences).max(1)
         sizes = jnp.where(sizes > 0, sizes, 1)
         columns = differences / sizes[:, None]
-        gram = jnp.dot(columns, columns.T, precision=_EXACT)
+        gram = dot(columns, columns.T)
         ridge = 16 * jnp.finfo(gram.dtype).eps * (1 + jnp.trace(gram))
-        target = jnp.dot(columns, backup.residual, precision=_EXACT)
+        target = dot(columns, backup.residual)
         weights = jnp.linalg.solve(gram + ridge * jnp.eye(self.history, dtype=gram.dtype), target)
         moves = backup.improved - memory.improved
-        candidate = backup.improved - jnp.dot(weights / sizes, moves, precision=_EXACT)
+        candidate = backup.improved - dot(weights / sizes, moves)
         v, envelope = safeguarded(mdp, backup, candidate, memory.envelope)
 
         def push(newest: Array, older: Array) -> Array:

@@ -1,0 +1,87 @@
+"""A kernel for arguments of given types: its results' shapes, its chunks and its compiled code."""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_tab import memory
+from jaxrl_tab.engine.kernels import Kernel
+from jaxrl_tab.engine.workers import core_count
+
+_CHUNKS_PER_CORE = 4  # Members differ in cost, so spare chunks even the load.
+_CHUNK_BYTES = 4e6
+_BLOCK_BYTES = 2e5  # A block of members stays in a core's cache.
+_BLOCK_MEMBERS = 32
+_SPLIT_BYTES = 2e6  # From this size, XLA may split one member's loops among the cores.
+_WORKING_COPIES = 6  # What `vmap` may hold at once, in members and their results.
+_INLINE_WORK = 2e5  # Below this, waking a thread takes longer than the job.
+
+
+def _int32(*shape: int) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(shape, np.int32)
+
+
+def _bytes(tree: Any) -> int:
+    return sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(tree))
+
+
+class Job:
+    """Everything about a call of the engine that the values of its arguments do not change.
+
+    Choices that alter the compiled code read the size of one member and never that of the batch,
+    so that a member gives the same bits in any batch.
+    """
+
+    def __init__(self, kernel: Kernel, structure: Any, types: tuple[Any, ...]) -> None:
+        self.kernel = kernel
+        self._arguments: Any = structure
+        self._types = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in types]
+        batched, shared = structure.unflatten(self._types)
+        member = jax.eval_shape(kernel.take, batched, _int32())
+        results = kernel.apply.eval_shape(member, shared, _int32())
+        self.results = jax.tree.leaves(results)
+        self.structure: Any = jax.tree.structure(results)
+        self.result_bytes = max(_bytes(results), 1)
+        self._footprint = _bytes(member) + self.result_bytes
+        self._block = 1
+        if kernel.strategy == "map" and 4 * self._footprint <= _BLOCK_BYTES:
+            self._block = min(int(_BLOCK_BYTES / self._footprint), _BLOCK_MEMBERS)
+        self.compiled = functools.cache(self._compile)
+
+    def _padded(self, chunk: int) -> int:
+        return math.ceil(chunk / self._block) * self._block
+
+    def _compile(self, chunk: int) -> Any:
+        def flat(leaves: list[Any], positions: Any, count: Any) -> list[Any]:
+            batched, shared = self._arguments.unflatten(leaves)
+            return jax.tree.leaves(
+                self.kernel.chunk(batched, shared, positions, count, self._block)
+            )
+
+        options: Any = {}
+        if self.kernel.strategy == "map" and self._footprint < _SPLIT_BYTES:
+            options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+        lowered = jax.jit(flat).lower(self._types, _int32(self._padded(chunk)), _int32())
+        return lowered.compile(options)
+
+    def chunk_size(self, work: float) -> int:
+        """The members of one call: few enough to fit in memory and to be shared among the cores."""
+        total = math.prod(self.kernel.shape)
+        if self.kernel.strategy == "vmap":
+            most = max(int(memory.device_bytes() / 4 / _WORKING_COPIES / self._footprint), 1)
+            return math.ceil(total / math.ceil(total / most))
+        shares = 1 if total * work < _INLINE_WORK else _CHUNKS_PER_CORE * core_count()
+        return max(min(math.ceil(total / shares), int(_CHUNK_BYTES / self.result_bytes)), 1)
+
+    def run(self, leaves: list[Any], chunk: int, positions: Any) -> list[Any]:
+        """The results for up to `chunk` positions, followed by padding."""
+        padded = np.full(self._padded(chunk), positions[0], np.int32)
+        padded[: len(positions)] = positions
+        results: list[Any] = self.compiled(chunk)(leaves, padded, np.int32(len(positions)))
+        return results
+
+
+cached_job = functools.lru_cache(maxsize=256)(Job)
