@@ -14,7 +14,8 @@ _REST = 0.25  # OpenBLAS and OpenMP threads spin for a while after their work, a
 
 
 def seconds(call: Callable[[], object]) -> float:
-    """The time of one call."""
+    """The time of one call, after its `reset()` if it has one."""
+    getattr(call, "reset", lambda: None)()
     started = time.perf_counter()
     call()
     return time.perf_counter() - started
@@ -26,10 +27,9 @@ def best_times(sides: dict[str, Callable[[], object]], rounds: int = 3) -> dict[
     for _ in range(rounds):
         for name, call in sides.items():
             time.sleep(_REST)
-            spent = 0.0
-            while spent < 0.15:
-                taken = seconds(call)
-                best[name], spent = min(best[name], taken), spent + taken
+            until = time.perf_counter() + 0.15
+            while time.perf_counter() < until:
+                best[name] = min(best[name], seconds(call))
     return best
 
 
@@ -54,6 +54,8 @@ def machine(*packages: str) -> str:
     if info.exists():
         lines = [line for line in info.read_text().splitlines() if line.startswith("model name")]
         processor = lines[0].partition(": ")[2] if lines else processor
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("jax", *packages))
+    versions = ", ".join(
+        f"{name} {importlib.metadata.version(name)}" for name in ("jax", *packages)
+    )
     device = jax.devices()[0].device_kind
     return f"{processor}, {core_count()} cores, on {device}; Python {platform.python_version()}, {versions}"

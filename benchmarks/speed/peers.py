@@ -1,5 +1,7 @@
 """The peers' discounted solvers. Each builds its models first, and returns the call to time."""
 
+from functools import partial
+
 import mdpsolver
 import numpy as np
 from quantecon.markov import DiscreteDP
@@ -17,7 +19,9 @@ def quantecon_model(arrays, member, discount):
     rows = np.repeat(np.arange(states * actions), width)
     entries = (probs.ravel(), (rows, arrays.next_states[member].ravel()))
     matrix = sparse.csr_matrix(entries, shape=(states * actions, states))
-    return DiscreteDP(rewards.ravel(), matrix, discount, *np.divmod(np.arange(rewards.size), actions))
+    return DiscreteDP(
+        rewards.ravel(), matrix, discount, *np.divmod(np.arange(rewards.size), actions)
+    )
 
 
 def quantecon(arrays, members, discount, tol, method):
@@ -26,20 +30,45 @@ def quantecon(arrays, members, discount, tol, method):
     return lambda: [model.solve(method, epsilon=2 * tol, max_iter=_NO_CAP).v for model in models]
 
 
-def mdpsolver_models(arrays, members, discount):
-    """Members in mdpsolver's own form."""
-    models = []
-    for member in members:
-        if arrays.next_states is None:
-            rows = {"tranMatWithZeros": arrays.probs[member].tolist()}
-        else:
-            matrix = quantecon_model(arrays, member, discount).Q.tolil()
-            actions = arrays.rewards.shape[-1]
-            rows = {
-                name: lists.reshape(-1, actions).tolist()
-                for name, lists in (("tranMatProbs", matrix.data), ("tranMatColumns", matrix.rows))
-            }
-        model = mdpsolver.model()
-        model.mdp(discount=discount, rewards=arrays.rewards[member].tolist(), **rows)
-        models.append(model)
-    return models
+class MdpSolver:
+    """mdpsolver starts from its last answer, so `reset` builds the models anew before a timing."""
+
+    def __init__(self, arrays, members, discount, tol, algorithm, parallel):
+        self._options = {"algorithm": algorithm, "tolerance": tol, "parallel": parallel}
+        self._lists = [_as_lists(arrays, member, discount) for member in members]
+        self._models = []
+
+    def reset(self):
+        self._models = [mdpsolver.model() for _ in self._lists]
+        for model, lists in zip(self._models, self._lists, strict=True):
+            model.mdp(**lists)
+
+    def __call__(self):
+        for model in self._models:
+            model.solve(**self._options)
+        return [model.getValueVector() for model in self._models]
+
+
+def _as_lists(arrays, member, discount):
+    lists = {"discount": discount, "rewards": arrays.rewards[member].tolist()}
+    if arrays.next_states is None:
+        return lists | {"tranMatWithZeros": arrays.probs[member].tolist()}
+    matrix = quantecon_model(arrays, member, discount).Q.tolil()
+    shape = arrays.rewards.shape[1:]
+    return lists | {
+        "tranMatProbs": matrix.data.reshape(shape).tolist(),
+        "tranMatColumns": matrix.rows.reshape(shape).tolist(),
+    }
+
+
+SOLVERS = {
+    "QuantEcon mpi": partial(quantecon, method="mpi"),
+    "QuantEcon pi": partial(quantecon, method="pi"),
+    **{
+        f"mdpsolver {algorithm}{'' if parallel else ' serial'}": partial(
+            MdpSolver, algorithm=algorithm, parallel=parallel
+        )
+        for algorithm in ("mpi", "vi", "pi")
+        for parallel in (True, False)
+    },
+}
