@@ -64,6 +64,15 @@ def queue(rng, batch, states):
     return _repeated(next_states, [[0.55, 0.45], [0.5, 0.5], [0.4, 0.6]], -costs)
 
 
+def river(rng, batch, states):
+    """A corridor: drifting left is safe, and swimming right reaches the one large reward."""
+    place = np.arange(states)[:, None, None]
+    next_states = (place + np.tile([-1, 0, 1], (2, 1))).clip(0, states - 1)
+    rewards = np.zeros((batch, states, 2))
+    rewards[:, 0, 0], rewards[:, -1, 1] = 0.005, 1 + rng.random(batch)
+    return _repeated(next_states, [[1, 0, 0], [0.05, 0.6, 0.35]], rewards)
+
+
 def closed_classes(rng, batch, states, classes=4):
     """Several Garnets side by side, with no way from one to another."""
     size = states // classes

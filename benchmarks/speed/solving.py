@@ -61,6 +61,7 @@ HARD = {
     ),
     "queues": Case("queue 256 x (30, 3)", models.queue, (256, 30), 0.9999, 1, 32),
     "queue": Case("one queue (5,000, 3)", models.queue, (1, 5000), 0.9999, 1, 1),
+    "river": Case("one corridor (1,000, 2)", models.river, (1, 1000), 0.9999, 1, 1),
     "slow-grid": Case("one grid (10,000, 4)", models.grid, (1, 100), 0.9999, 1, 1),
 }
 CASES = USUAL | HARD

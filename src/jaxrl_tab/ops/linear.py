@@ -41,7 +41,7 @@ class ChainSystem(NamedTuple):
         """Factorise the system.
 
         `krylov` asks for the method of large sparse chains whatever the shape, and `slow_mixing`
-        tells that method to go straight to its factorisation.
+        tells that method to look for a narrow band before it iterates.
         """
         fixed = lax.stop_gradient(chain)
         method = "sparse" if krylov else solve_method(chain)
@@ -150,12 +150,19 @@ def _sparse(chain: MDP, b: Array, transposed: bool, slow_mixing: Array | bool) -
         kept = jax.tree.map(lambda *x: jnp.where(better, *x), (tried, left, norm(left)), carry[:3])
         return *kept, norm(left) < size / 8
 
-    start = (jnp.zeros_like(b), b, norm(b), ~jnp.asarray(slow_mixing))
+    def on_host(x: Array, needed: Array, banded_only: bool) -> Array:
+        # A loop that runs at most once: under `vmap`, `cond` would call the host for nothing.
+        def call(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            return solve_on_host(chain, b, carry[1], transposed, banded_only), jnp.array(False)
+
+        return lax.while_loop(lambda carry: carry[1], call, (x, needed))[0]
+
+    x, residual = jnp.zeros_like(b), b
+    if slow_mixing is not False:
+        x = on_host(x, jnp.asarray(slow_mixing), banded_only=True)
+        x = jnp.where(jnp.isnan(x), 0, x)
+        residual = b - product(x)
+    start = (x, residual, norm(residual), jnp.array(True))
     x, _, size, _ = lax.while_loop(lambda c: c[3] & above_rounding(c[0], c[2], 4), refine, start)
-    # A loop that runs at most once: under `vmap`, `cond` would call the host for nothing.
-    x, _ = lax.while_loop(
-        lambda carry: carry[1],
-        lambda carry: (solve_on_host(chain, b, carry[1], transposed), jnp.array(False)),
-        (x, above_rounding(x, size, 64)),
-    )
+    x = on_host(x, above_rounding(x, size, 64), banded_only=False)
     return jnp.where(jnp.isfinite(size), x, jnp.nan)

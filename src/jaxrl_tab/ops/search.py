@@ -14,6 +14,7 @@ from jaxrl_tab.ops.linear import solve_method
 _ROUGH_SWEEPS = 24
 _ROUGH_GAIN = 0.1
 _SOLVES_TO_WAIT = 5
+_PLAIN_SOLVES = 4
 
 
 def solve_cost(mdp: MDP) -> float:
@@ -23,8 +24,8 @@ def solve_cost(mdp: MDP) -> float:
     if method == "doubling":
         return 30
     if method == "sparse":
-        return 1000
-    return 20 + states**2 / per_state / (2 if method == "elimination" else 8)
+        return 600
+    return 20 + states**2 / per_state / (2 if method == "elimination" else 16)
 
 
 class _Pace(NamedTuple):
@@ -40,12 +41,12 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
     """Modified policy iteration whose depth follows the contraction that it sees.
 
     A policy that is still changing gets a rough evaluation, and one that has settled is evaluated
-    to the target. The search gives up once it has cost as much as a few exact solves.
+    to the target. It gives up once it has cost, or is set to cost, as much as a few exact solves.
     """
     mdp = problem.mdp
     reach = mdp.discount / (1 - mdp.discount)
     can_end = mdp.can_end()
-    budget = _SOLVES_TO_WAIT * solve_cost(mdp)
+    cost = solve_cost(mdp)
 
     def propose(pace: _Pace, latest: Iterate) -> tuple[Array, _Pace, Array]:
         backup, width = latest.backup, latest.certificate.spread / reach
@@ -59,7 +60,11 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
         chain = change_chain(mdp, backup.policy, backup.residual)
         swept = extrapolated_sweeps(chain, can_end, width, pace.rate, goal, limit)
         spent = pace.spent + swept.count + 2 * mdp.num_actions
-        return backup.v + swept.after, _Pace(limit, swept.width, swept.rate, spent), spent < budget
+        # At the pace of this round, a settled policy would take `count * togo / gained` more.
+        gained, togo = jnp.log(width / swept.width), jnp.log(swept.width / goal)
+        stuck = settled & (spent > cost / 10) & (swept.count * togo > 2 * cost * gained)
+        hopeful = (spent < _SOLVES_TO_WAIT * cost) & ~stuck
+        return backup.v + swept.after, _Pace(limit, swept.width, swept.rate, spent), hopeful
 
     zero = jnp.zeros((), mdp.dtype)
     pace = _Pace(jnp.int32(_ROUGH_SWEEPS), zero, zero + 0.25, jnp.int32(0))
@@ -67,16 +72,27 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
 
 
 def by_solves(problem: Problem, stop: StopRule, v: Array | None = None) -> Estimate:
-    """Policy iteration."""
-    mdp = problem.mdp
+    """Policy iteration, for the models on which sweeps are slow.
 
-    def propose(memory: Any, latest: Iterate) -> tuple[Array, Any, bool]:
-        backup: Backup = latest.backup
-        return backup.v + exact_change(change_chain(mdp, backup.policy, backup.residual)), (), True
+    Along a corridor, policy iteration repairs one state with each solve, and so does a mere backup.
+    A search that goes on for long therefore follows each solve with backups of about equal cost.
+    """
+    mdp = problem.mdp
+    most_backups = int(2 * solve_cost(mdp) / mdp.num_actions) + 1
+
+    def look_ahead(_: Array, v: Array) -> Array:
+        return Backup.of(mdp, v, problem.temperature).improved
+
+    def propose(backups: Array, latest: Iterate) -> tuple[Array, Array, bool]:
+        backup = latest.backup
+        chain = change_chain(mdp, backup.policy, backup.residual)
+        v = backup.v + exact_change(chain, slow_mixing=True)
+        more = jnp.where(latest.iterations < _PLAIN_SOLVES, 0, 2 * backups + 2)
+        return lax.fori_loop(0, backups, look_ahead, v), jnp.minimum(more, most_backups), True
 
     most = min(1000 + mdp.num_states * mdp.num_actions, 2**30)
     stop = stop._replace(max_iterations=jnp.minimum(stop.max_iterations, most))
-    return iterate(problem, propose, (), stop, v)
+    return iterate(problem, propose, jnp.int32(0), stop, v)
 
 
 def resume(problem: Problem, stop: StopRule, v: Array, iterations: Array) -> Estimate:

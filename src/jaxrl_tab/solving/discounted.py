@@ -9,13 +9,14 @@ from jax import Array, lax
 
 from jaxrl_tab import engine
 from jaxrl_tab.mdp import MDP
-from jaxrl_tab.mdp.layouts import is_deterministic, pick
+from jaxrl_tab.mdp.layouts import is_deterministic
 from jaxrl_tab.mdp.policies import checked_policy, checked_table
 from jaxrl_tab.ops import search
 from jaxrl_tab.ops.backups import Backup, q_table
 from jaxrl_tab.ops.evaluation import change_chain, exact_change
 from jaxrl_tab.ops.gradients import with_gradient_of
-from jaxrl_tab.ops.iteration import Estimate, Problem, StopRule
+from jaxrl_tab.ops.iteration import Estimate, StopRule
+from jaxrl_tab.ops.outcomes import followed
 from jaxrl_tab.ops.values import chain_values
 from jaxrl_tab.solving.methods import by_planner, chosen_planner
 from jaxrl_tab.solving.request import Request, joined
@@ -78,16 +79,6 @@ def _answer(request: Request, policy: Any, stop: StopRule) -> Solution:
     return Solution(v, q.swapaxes(-1, -2), policy, *(x[()] for x in evidence))
 
 
-def _problem(mdp: MDP, policy: Array | None, temperature: Any) -> Problem:
-    if policy is None:
-        return Problem(mdp, None if temperature is None else jnp.asarray(temperature, mdp.dtype))
-    if is_deterministic(policy):
-        return Problem(mdp.under(policy))
-    policy = policy.astype(mdp.dtype)
-    error = jnp.finfo(mdp.dtype).eps * mdp.num_actions * pick(abs(mdp.reward_table), policy).max()
-    return Problem(mdp.under(policy), reward_error=error, mixed_terms=mdp.num_actions)
-
-
 def _in_model(mdp: MDP, policy: Array | None, found: Estimate) -> Estimate:
     """Turn an answer about the chain of `policy` into one about its model."""
     return found if policy is None else found._replace(q=q_table(mdp, found.v), policy=policy)
@@ -95,7 +86,9 @@ def _in_model(mdp: MDP, policy: Array | None, found: Estimate) -> Estimate:
 
 def _find(member: Any, shared: Any, default: Any) -> Estimate:
     (mdp, tables), (planner, stop, temperature) = member, shared
-    problem = _problem(mdp, tables["policy"], temperature)
+    problem = followed(mdp, tables["policy"])
+    if temperature is not None:
+        problem = problem._replace(temperature=jnp.asarray(temperature, mdp.dtype))
     v = None if tables["initial_v"] is None else tables["initial_v"].astype(mdp.dtype)
     if planner is None:
         return _in_model(mdp, tables["policy"], default(problem, stop, v))

@@ -1,0 +1,121 @@
+import jax
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+import jaxrl_tab as jt
+from benchmarks.speed import models
+from jaxrl_tab import ops
+from jaxrl_tab.ops.bounds import extremes
+from tests.models import (
+    LAYOUTS, V_STAR, build, chain, model_m, numpy_optimal_values, numpy_policy_values, random_arrays,
+)
+
+
+def assert_operators_match_numpy(mdp, policy, rtol=1e-10):
+    P, R = mdp.to_dense()
+    discount, states = float(mdp.discount), mdp.num_states
+    v = np.random.default_rng(0).normal(size=states)
+    q, (matrix, rewards) = R + discount * P @ v, chain(P, R, policy)
+    values = numpy_policy_values(P, R, discount, policy)
+    visits = np.linalg.solve((np.eye(states) - discount * matrix).T, np.asarray(mdp.initial))
+    pairs = [
+        (ops.q_values(mdp, v), q),
+        (ops.bellman(mdp, v), q.max(-1)),
+        (ops.greedy(mdp, q), q.argmax(-1)),
+        (ops.bellman_policy(mdp, policy, v), rewards + discount * matrix @ v),
+        (ops.policy_values(mdp, policy), values),
+        (ops.advantages(mdp, policy), R + discount * P @ values - values[:, None]),
+        (ops.occupancy(mdp, policy), (1 - discount) * visits),
+        (ops.optimal_values(mdp), numpy_optimal_values(P, R, discount)),
+    ]
+    for found, expected in pairs:
+        np.testing.assert_allclose(found, expected, rtol=rtol, atol=rtol * abs(values).max() / 100)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@settings(max_examples=30)
+@given(seed=st.integers(0, 1000), discount=st.sampled_from([0, 0.5, 0.999]), random=st.booleans())
+def test_small_models_with_masks_and_endings(layout, seed, discount, random):
+    P, R = random_arrays(seed, 5, 3, concentration=0.3)
+    rng = np.random.default_rng(seed)
+    mask = np.ones((5, 3), bool)
+    mask[np.arange(5), rng.integers(3, size=5)] = False
+    options = {"terminated": rng.random(P.shape) < 0.1, "initial": rng.dirichlet(np.ones(5))}
+    weights = mask * rng.random((5, 3))
+    policy = weights / weights.sum(-1, keepdims=True) if random else weights.argmax(-1)
+    with jax.enable_x64(True):
+        assert_operators_match_numpy(build(layout, P, R, discount, action_mask=mask, **options), policy)
+
+
+def with_a_hub(rng, _, states):
+    rows = sparse.lil_array((2 * states, states))
+    rows[np.arange(2 * states), rng.integers(states, size=2 * states)] = 1
+    rows[0] = rows[7] = np.full(states, 1 / states)
+    return jt.MDP.from_dense(rows, rng.random((states, 2)), [0.9999])
+
+
+@pytest.mark.parametrize(
+    ("family", "sizes"),
+    [
+        pytest.param(models.dense, (60, 20), id="lu, many actions"),
+        pytest.param(models.garnet, (400, 2, 1), id="doubling"),
+        pytest.param(models.garnet, (400, 2), id="krylov"),
+        pytest.param(models.ring, (400,), id="band"),
+        pytest.param(with_a_hub, (400,), id="overflow"),
+    ],
+)
+def test_every_way_to_solve_a_chain(x64, family, sizes):
+    rng = np.random.default_rng(0)
+    made = family(rng, 1, *sizes)
+    mdp = (made if isinstance(made, jt.MDP) else made.build(0.9999))[0]
+    assert_operators_match_numpy(mdp, rng.integers(2, size=mdp.num_states), rtol=1e-9)
+
+
+def test_a_slow_chain_without_a_narrow_band(x64):
+    """A long queue that can break down, from anywhere, to state 0."""
+    size = 3000
+    to = np.stack([np.arange(size) - 1, np.arange(size) + 1, np.zeros(size, int)], -1).clip(0, size - 1)
+    probs = np.broadcast_to([0.4999, 0.5, 0.0001], (size, 1, 3))
+    mdp = jt.MDP.from_successors(to[:, None], probs, np.sin(np.arange(size) / 99)[:, None], 0.9999)
+    policy = np.zeros(size, int)
+    v, visits = ops.policy_values(mdp, policy), ops.occupancy(mdp, policy)
+    assert abs(ops.bellman(mdp, v) - v).max() < 1e-14 * abs(v).max()
+    assert 1e4 * visits @ mdp.rewards[:, 0] == pytest.approx(float(v.mean()), rel=1e-9)
+
+
+def test_the_pure_layer_follows_the_callers_precision():
+    mdp = model_m()
+    for function in (ops.optimal_values, jax.jit(ops.optimal_values)):
+        assert function(mdp).dtype == np.float32
+        np.testing.assert_allclose(function(mdp), V_STAR[0.9], rtol=1e-5)
+    with jax.enable_x64(True):
+        np.testing.assert_allclose(ops.optimal_values(mdp), V_STAR[0.9], rtol=1e-14)
+
+
+def test_greedy_never_picks_a_masked_action():
+    mdp = model_m(action_mask=[[False, True], [True, False]])
+    for q in ([[9, 0], [0, 9]], np.full((2, 2), -np.inf), np.full((2, 2), np.nan)):
+        assert ops.greedy(mdp, q).tolist() == [1, 0]
+
+
+def test_an_invalid_traced_policy_gives_nan():
+    for function in (ops.policy_values, ops.occupancy):
+        assert np.isnan(jax.jit(function)(model_m(), np.array([0, -1]))).all()
+
+
+def test_a_batch_and_a_wrong_shape_are_refused():
+    with pytest.raises(jt.InputError, match="takes one MDP"):
+        ops.bellman(model_m([0.5, 0.9]), np.zeros(2))
+    with pytest.raises(jt.InputError, match=r"v of shape \(2,\)"):
+        ops.bellman(model_m(), np.zeros(3))
+
+
+@settings(max_examples=200)
+@given(st.lists(st.floats(width=32), min_size=5, max_size=5))
+def test_extremes(numbers):
+    x = np.array(numbers, np.float32)
+    found = np.array(jax.jit(extremes)(x))
+    assert np.isnan(found).any() if np.isnan(x).any() else found.tolist() == [x.min(), x.max()]
