@@ -47,7 +47,7 @@ def test_the_claim_is_about_the_step_that_cpi_takes(x64):
     algo = jt.CPI(initial_policy=case["policy"])
     before = algo.init(case["mdp"])
     gain = algo.step(case["mdp"], before).v[0] - before.v[0]
-    assert gain == pytest.approx(conservative.cpi_improvement(**case).right[0], rel=1e-12)
+    np.testing.assert_allclose(gain, conservative.cpi_improvement(**case).right[0], rtol=1e-12)
 
 
 def test_a_constant_shift_attains_the_contraction_bound_among_random_cases():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxrl_tab import InputError, claims, ops
+from jaxrl_tab import CPI, InputError, claims, ops
 
 KEY = jax.random.key(0)
 SMALL = {"states": 3, "actions": 2}
@@ -45,7 +45,7 @@ def lost_in_a_branch(x, y):
 
 
 def geometric_series(x, y):
-    total = lax.while_loop(lambda s: s * 0.99 + y > s, lambda s: s * 0.99 + y, 0.0)
+    total = lax.fori_loop(0, jnp.int32(4000 + x), lambda _, s: s * 0.99 + y, 0.0)
     return claims.equal(total, y / (1 - 0.99))
 
 
@@ -80,6 +80,20 @@ def test_an_identity_between_linear_solves(scale, factor, verdict):
         return claims.equal(mdp.initial @ ops.policy_values(mdp, policy), factor * paid)
 
     assert claims.check(occupancy_return, KEY, cases=3000).verdict == verdict
+
+
+def test_steps_of_a_scan_that_differ_by_rounding_alone_are_no_jump():
+    @claims.given(mdp=claims.mdps(**SMALL, rewards=(0, 1)), policy=claims.policies())
+    def cpi_never_loses(mdp, policy):
+        algo = CPI(initial_policy=policy)
+
+        def step(state, _):
+            after = algo.step(mdp, state)
+            return after, (state.v, after.v)
+
+        return claims.at_most(*lax.scan(step, algo.init(mdp), length=5)[1])
+
+    assert claims.check(cpi_never_loses, KEY, cases=10_000).verdict == "holds"
 
 
 def test_a_jump_at_a_tie_is_inconclusive():

@@ -17,6 +17,7 @@ from jax import Array, lax
 from jax.extend import core
 
 _FACTORS = 1021  # A prime, so that operations of equal size do not fall into step.
+_TURN = 389
 _EPS = float(np.finfo(np.float64).eps)
 
 # Operations that only move or compare numbers stay exact, so `x == x.max()` still finds a maximum.
@@ -98,12 +99,21 @@ class _Interpreter:
         whole = unstacked(equation.invars, body.in_avals)
         constants, start = operands[: whole - carried], operands[whole - carried : whole]
 
-        def step(carry: list[Any], slices: list[Any]) -> tuple[list[Any], list[Any]]:
-            results = self.run(body, *constants, *carry, *slices)
-            return results[:carried], results[carried:]
+        def step(carry: tuple[Array, list[Any]], slices: list[Any]) -> tuple[Any, list[Any]]:
+            factors, state = carry
+            results = _Interpreter(factors).run(body, *constants, *state, *slices)
+            # With the same factors in every step, the noise would cancel between two steps.
+            return (self._fresh(factors, _TURN), results[:carried]), results[carried:]
 
-        last, stacked = lax.scan(step, start, operands[whole:], params["length"], params["reverse"])
+        self._used += _TURN
+        first = self._fresh(self._factors, self._used), start
+        length, reverse = params["length"], params["reverse"]
+        (_, last), stacked = lax.scan(step, first, operands[whole:], length, reverse)
         return [*last, *stacked]
+
+    @staticmethod
+    def _fresh(factors: Array, turn: int) -> Array:
+        return lax.concatenate([factors[turn % _FACTORS :], factors[: turn % _FACTORS]], 0)
 
     def _disturb(self, x: Any) -> Any:
         kind = jax.typeof(x)
@@ -114,7 +124,7 @@ class _Interpreter:
         if size <= _FACTORS:
             own = lax.reshape(lax.slice(self._factors, (start,), (start + size,)), kind.shape)
         else:
-            own = jnp.resize(jnp.roll(self._factors, self._used), kind.shape)
+            own = jnp.resize(self._fresh(self._factors, self._used), kind.shape)
         if kind.dtype != np.float64:
             own = (1 + (own - 1) * (float(jnp.finfo(kind.dtype).eps) / _EPS)).astype(kind.dtype)
         return lax.mul(x, own)

@@ -188,6 +188,8 @@ class Values(Strategy):
     def draw(self, block: Block, name: str) -> Table:
         shape = block.first["R"].shape[1 : 1 + self.rank]
         anchors = self.anchors(block)
+        # Two tables at the corners could be equal, and make a ratio of distances 0 / 0.
+        spread = block.rng.random((block.count, *shape)) if anchors else block.unit(*shape)
         if self.limits is not None:
             low, high = self.limits
         else:
@@ -196,7 +198,7 @@ class Values(Strategy):
             low = -high
             if self.near is None:
                 anchors.append(block.optimal_q if self.rank == 2 else block.optimal_q.max(-1))
-        anywhere = between(low, high, block.unit(*shape))
+        anywhere = between(low, high, spread)
         if not anchors:
             return anywhere
         error = block.rng.uniform(-1, 1, anywhere.shape)
