@@ -21,6 +21,7 @@ def models():
     prizes = abs(models.rewards) * models.ends.any(-1)
     rewards = np.choose(kind, [-abs(models.rewards), prizes, models.rewards, prizes])
     potential = rng.integers(-2, 3, (COUNT, STATES)) / 4
+    potential[::7] = 0  # In the slow chains, rounding would add up to a gain that is real.
     shaping = np.einsum("msat,mt->msa", models.going_on, potential) - potential[..., None]
     return models._replace(rewards=(rewards + (kind == 3) * shaping).round(15))
 
@@ -68,7 +69,7 @@ def test_evaluation_is_within_its_bound_or_names_the_divergence(models):
         gain, total = hard.exact_gain_and_bias(*hard.exact_chain(costs.member(i), shares[i]))
         np.testing.assert_array_equal(found.v[i] == -np.inf, gain < 0)
         finite = gain == 0
-        assert all(abs(total[finite] - found.v[i][finite]) <= found.error_bound[i] + 0)
+        assert all(abs(total[finite] - found.v[i][finite]) <= found.error_bound[i])
     with pytest.raises(jt.InputError, match=r"member \d+, state \d: .*collect reward for ever"):
         jt.evaluate(models._replace(rewards=abs(models.rewards)).build(), policy)
 

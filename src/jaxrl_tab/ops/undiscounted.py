@@ -10,9 +10,10 @@ from jax import Array, lax
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.absorbing import size
 from jaxrl_tab.ops.backups import Backup, sweep
-from jaxrl_tab.ops.iteration import Problem, StopRule
+from jaxrl_tab.ops.iteration import Estimate, Problem, StopRule
 from jaxrl_tab.ops.limits import with_discount
-from jaxrl_tab.ops.search import search
+from jaxrl_tab.ops.linear import solve_method
+from jaxrl_tab.ops.search import by_solves, search
 
 _FIRST_DEPTH = 4
 _DEEPEST = 48
@@ -91,6 +92,12 @@ def sweep_until(
     return swept
 
 
+def search_to_rounding(mdp: MDP, max_iterations: Array | int) -> Estimate:
+    """A discounted solve to the last digits. A small model skips the sweeps, and compiling them."""
+    method = by_solves if solve_method(mdp) == "elimination" else search
+    return method(Problem(mdp), StopRule(relative=0.0, max_iterations=max_iterations))
+
+
 def near_optimal(mdp: MDP, stop: StopRule) -> tuple[Array, Array, Array]:
     """An optimal policy at a discount just below 1, its iterations, and a cap for further ones.
 
@@ -101,8 +108,7 @@ def near_optimal(mdp: MDP, stop: StopRule) -> tuple[Array, Array, Array]:
     policy, spent = jnp.zeros(mdp.num_states, jnp.int32), jnp.int32(0)
     if mdp.num_actions > 1:
         patient = with_discount(mdp, 1 - jnp.finfo(mdp.dtype).eps ** 0.6)
-        to_rounding = StopRule(relative=0.0, max_iterations=stop.max_iterations - 1)
-        found = search(Problem(patient), to_rounding)
+        found = search_to_rounding(patient, stop.max_iterations - 1)
         policy, spent = found.policy, found.iterations
     cap = spent + 100 + 4 * math.isqrt(mdp.num_states)
     return policy, spent, jnp.minimum(cap, stop.max_iterations)

@@ -12,10 +12,10 @@ from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.checks import Checker
 from jaxrl_tab.mdp.policies import probabilities, single_policy, single_table
 from jaxrl_tab.ops.backups import chain_of, q_table
-from jaxrl_tab.ops.iteration import Problem, StopRule
+from jaxrl_tab.ops.iteration import StopRule
 from jaxrl_tab.ops.linear import ChainSystem
-from jaxrl_tab.ops.search import search
 from jaxrl_tab.ops.total import chain_total, lookahead, optimal_total
+from jaxrl_tab.ops.undiscounted import search_to_rounding
 from jaxrl_tab.precision import is_traced
 
 
@@ -82,7 +82,7 @@ def optimal_values(mdp: MDP) -> Array:
 
 @jax.jit
 def _optimal_values(mdp: MDP) -> Array:
-    found = search(Problem(lax.stop_gradient(mdp)), StopRule(relative=0.0))
+    found = search_to_rounding(lax.stop_gradient(mdp), StopRule().max_iterations)
     values: Array = chain_values(mdp.under(found.policy))
     return values * jnp.where(found.converged, 1, jnp.nan).astype(values.dtype)
 
