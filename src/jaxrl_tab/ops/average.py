@@ -31,7 +31,7 @@ from jaxrl_tab.ops.undiscounted import (
     tie_tolerance,
 )
 
-_CENTRING_STRIDE = 3
+_CENTRING_PAIRS = 3
 
 
 class Average(NamedTuple):
@@ -46,9 +46,8 @@ class Average(NamedTuple):
     converged: Array
 
 
-def _interval(x: Array, can_end: Array | bool) -> tuple[Array, Array]:
-    """The midpoint and the half-width of `x`; about 0 if there is an end, whose entry that is."""
-    low, high = extremes(x)
+def _interval(low: Array, high: Array, can_end: Array | bool) -> tuple[Array, Array]:
+    """The midpoint and the half-width; about 0 if there is an end, whose entry that is."""
     middle = jnp.where(can_end, 0, (low + high) / 2)
     return middle, jnp.maximum(high - middle, middle - low)
 
@@ -58,39 +57,38 @@ def solve_by_sweeps(problem: Problem, stop: StopRule) -> Average:
     mdp = problem.mdp
     can_end, unit = mdp.can_end(), unit_rounding(problem)
 
-    def bounds(backup: Backup) -> tuple[Array, Array, Array, Array]:
-        gain, spread = _interval(backup.residual, can_end)
-        rounding = unit * (2 * size(backup.v) + abs(gain) + spread) + problem.reward_error
+    def bounds(swept: Swept) -> tuple[Array, Array, Array, Array]:
+        gain, spread = _interval(swept.low, swept.high, can_end)
+        rounding = unit * (2 * swept.scale + abs(gain) + spread) + problem.reward_error
         # Where a constant dwarfs the rest of the rewards, the bias still deserves its digits.
-        scale = jnp.minimum(abs(gain), size(backup.improved - gain))
+        scale = jnp.minimum(abs(gain), swept.scale)
         return gain, spread + rounding, rounding, target(stop, scale, ROUNDING_MARGIN * rounding)
 
-    def settled(backup: Backup) -> Array:
-        _, bound, rounding, wanted = bounds(backup)
+    def settled(swept: Swept) -> Array:
+        _, bound, rounding, wanted = bounds(swept)
         return bound <= jnp.maximum(wanted, 2 * rounding)
 
     start = Backup.of(mdp, None)
-    first = Swept(start, start.policy, jnp.int32(1))
-    swept = sweep_until(mdp, settled, lambda backup, _: backup.policy, first, stop.max_iterations)
-    backup, policy, iterations = swept
-    gain, bound, rounding, wanted = bounds(backup)
+    first = Swept.of(start.v, start.improved, start.policy, 1)
+    swept = sweep_until(mdp, settled, lambda q, _: best_actions(q), first, stop.max_iterations)
+    gain, bound, rounding, wanted = bounds(swept)
 
     # The stationary mean of `v` lies within the range of `P^n v`, for every `n` and every class.
-    transitions = mdp.transitions.under(policy)
+    transitions = mdp.transitions.under(swept.policy)
     precision = jnp.maximum(wanted, ROUNDING_MARGIN * rounding)
 
     def average(carry: Any) -> Any:
-        x = lazy_sweeps(lambda x: transitions.expect(x)[0], carry[0], _CENTRING_STRIDE)
-        return x, *_interval(x, can_end), carry[3] + _CENTRING_STRIDE + 1
+        x = lazy_sweeps(lambda x: transitions.expect(x)[0], carry[0], _CENTRING_PAIRS)
+        return x, *_interval(*extremes(x), can_end), carry[3] + 2 * _CENTRING_PAIRS
 
     _, mean, doubt, _ = lax.while_loop(
         lambda c: (c[2] > precision) & (c[3] < sweep_budget(mdp)) & (bound <= wanted),
         average,
-        (backup.v, *_interval(backup.v, can_end), jnp.int32(0)),
+        (swept.v, jnp.zeros_like(gain), swept.scale, jnp.int32(0)),
     )
     bound = jnp.where((doubt <= precision) | (bound > wanted), bound, jnp.inf)
-    gains = jnp.full_like(backup.v, gain)
-    return Average(gains, backup.v - mean, policy, bound, wanted, iterations, met(bound, wanted))
+    gains, bias = jnp.full_like(swept.v, gain), swept.v - mean
+    return Average(gains, bias, swept.policy, bound, wanted, swept.iterations, met(bound, wanted))
 
 
 class _Evaluation(NamedTuple):

@@ -12,9 +12,9 @@ from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import pick
-from jaxrl_tab.ops.backups import Backup, q_table, sweep
+from jaxrl_tab.ops.backups import Backup, best_actions, best_values, sweep
 from jaxrl_tab.ops.iteration import Problem
-from jaxrl_tab.ops.outcomes import followed, most_terms
+from jaxrl_tab.ops.outcomes import followed, most_terms, stored_q_table
 
 
 class Induction(NamedTuple):
@@ -63,17 +63,19 @@ def backward_induction(
     def step(carry: Any, t: Array) -> tuple[Any, Any]:
         later, largest, roundings, reward_error = carry
         model, problem, terms = fixed or problem_at(t)
-        if policy is None:
-            backup = Backup.of(model, later, temperature)
-            chosen = backup.policy
-            v = pick(backup.q, chosen) if with_q and temperature is None else backup.improved
-        else:
+        q = stored_q_table(model, later)  # It is dropped if nothing reads it.
+        if policy is not None:
             chosen, v = None, sweep(problem.mdp, later)
+        elif temperature is not None:
+            backup = Backup.of(model, later, temperature)
+            chosen, v = backup.policy, backup.improved
+        else:
+            chosen = best_actions(q)
+            v = pick(q, chosen) if with_q else best_values(q)
         roundings = model.discount * roundings + (terms + 4)
         reward_error = model.discount * reward_error + problem.reward_error
-        q = q_table(model, later).T if with_q else None
         carry = (v, jnp.maximum(largest, abs(v)), roundings, reward_error)
-        return carry, (v, q, chosen, roundings, reward_error)
+        return carry, (v, q.T if with_q else None, chosen, roundings, reward_error)
 
     zero = jnp.zeros((), mdp.dtype)
     last = jnp.zeros(mdp.num_states, mdp.dtype) if terminal_values is None else terminal_values

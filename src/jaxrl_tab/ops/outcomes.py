@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import is_deterministic, pick
+from jaxrl_tab.ops.backups import q_table
 from jaxrl_tab.ops.iteration import Problem
 
 _UNCOUNTED_WIDTH = 64
@@ -27,6 +28,12 @@ def over_outcomes(mdp: MDP, term: Term, x: Array, how: str = "sum") -> Array:
     rest = term(extra.probs, x[extra.next_state], x[extra.state])
     slots = table.at[extra.action, extra.state]
     return slots.add(rest) if how == "sum" else slots.max(rest)
+
+
+def stored_q_table(mdp: MDP, v: Array) -> Array:
+    """`q_table`, computed once. XLA would otherwise redo it for each of its readers."""
+    q: Array = lax.optimization_barrier(q_table(mdp, v))
+    return q
 
 
 def ending(mdp: MDP) -> Array:

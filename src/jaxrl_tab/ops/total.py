@@ -17,7 +17,7 @@ from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import pick
 from jaxrl_tab.ops import graphs
 from jaxrl_tab.ops.absorbing import Absorbing, gaps, size
-from jaxrl_tab.ops.backups import Backup, best_actions, best_values, q_table, sweep
+from jaxrl_tab.ops.backups import best_actions, best_values, q_table, sweep
 from jaxrl_tab.ops.gradients import with_gradient_of
 from jaxrl_tab.ops.iteration import Problem, StopRule
 from jaxrl_tab.ops.outcomes import allowed, ending, over_outcomes, unit_rounding
@@ -202,31 +202,36 @@ def solve_by_sweeps(problem: Problem, stop: StopRule) -> Total:
     mdp = problem.mdp
     ways = _Ways.of(mdp)
 
-    def settled(backup: Backup) -> Array:
-        return size(backup.residual) <= 2 * tie_tolerance(backup.v)
+    def settled(swept: Swept) -> Array:
+        return jnp.maximum(swept.high, -swept.low) <= 2 * tie_tolerance(swept.scale)
 
-    def improve(backup: Backup, policy: Array) -> Array:
-        return backup.keeping(policy, tie_tolerance(backup.v) / 2)
+    def improve(q: Array, last: Swept) -> Array:
+        tied = pick(q, last.policy) >= best_values(q) - tie_tolerance(last.scale) / 2
+        return jnp.where(tied, last.policy, best_actions(q))
 
-    first = Swept(Backup.of(mdp, None), ways.policy, jnp.int32(1))
-    first = first._replace(backup=first.backup._replace(improved=pick(first.backup.q, ways.policy)))
+    zeros = jnp.zeros(mdp.num_states, mdp.dtype)
+    first = Swept.of(zeros, pick(mdp.reward_table, ways.policy), ways.policy, 1)
+    # That was no backup over all actions, so it settles nothing.
+    first = first._replace(high=jnp.full_like(first.high, jnp.inf))
     limit = jnp.where(ways.stuck.any(), 0, stop.max_iterations)
-    backup, policy, iterations = sweep_until(mdp, settled, improve, first, limit)
+    swept = sweep_until(mdp, settled, improve, first, limit)
+    policy = swept.policy
 
     def certify() -> Total:
         chain = mdp.under(policy)
         quiet = ~graphs.reaches(chain, chain.reward_table[0] != 0)
-        v = jnp.where(quiet, 0, backup.v)
+        v = jnp.where(quiet, 0, swept.v)
         unit = unit_rounding(problem)
         residual = size(sweep(chain, v) - v) + 2 * unit * size(v) + problem.reward_error
         bound = residual * _longest_episode(chain, quiet, unit)
-        optimal = settled(Backup.of(mdp, v)) & ~(ways.can_rest & (v < -tie_tolerance(v))).any()
+        optimal = settled(Swept.of(v, best_values(q_table(mdp, v)), policy, 0))
+        optimal &= ~(ways.can_rest & (v < -tie_tolerance(v))).any()
         optimal &= ~_oscillation(mdp, v, tie_tolerance(v) + bound).any()
         converged = optimal & _meets(stop, bound, v)
         return unsolved._replace(v=v, error_bound=bound, converged=converged)
 
-    unsolved = _unsolved(mdp, policy, iterations)._replace(v=backup.v)
-    return graphs.once(settled(backup) & ~ways.stuck.any(), certify, unsolved)
+    unsolved = _unsolved(mdp, policy, swept.iterations)._replace(v=swept.v)
+    return graphs.once(settled(swept), certify, unsolved)
 
 
 def evaluate_exactly(problem: Problem, stop: StopRule) -> Total:

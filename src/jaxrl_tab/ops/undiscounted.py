@@ -9,21 +9,26 @@ from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.absorbing import size
-from jaxrl_tab.ops.backups import Backup, sweep
+from jaxrl_tab.ops.backups import best_values, sweep
+from jaxrl_tab.ops.bounds import extremes
 from jaxrl_tab.ops.iteration import Estimate, Problem, StopRule
 from jaxrl_tab.ops.limits import with_discount
 from jaxrl_tab.ops.linear import solve_method
+from jaxrl_tab.ops.outcomes import stored_q_table
 from jaxrl_tab.ops.search import by_solves, search
 
-_FIRST_DEPTH = 4
-_DEEPEST = 48
+_FIRST_PAIRS = 3
+_MOST_PAIRS = 24
 _STALLED = 0.15  # The residual changes by less than this share of its span in an iteration.
 _TIE_UNITS = 8
 
 
 def tie_tolerance(v: Array) -> Array:
-    """What an action must gain to replace another: a few units in the last place of `v`."""
-    return _TIE_UNITS * jnp.finfo(v.dtype).eps * size(v)
+    """What an action must gain to replace another: a few units in the last place of `v`.
+
+    A number stands for values of that size.
+    """
+    return _TIE_UNITS * jnp.finfo(v.dtype).eps * (size(v) if v.ndim else v)
 
 
 def target(stop: StopRule, scale: Array, floor: Array) -> Array:
@@ -38,11 +43,20 @@ def met(bound: Array, wanted: Array) -> Array:
 
 
 class Swept(NamedTuple):
-    """The latest backup, a policy that is greedy in it, and the number of backups."""
+    """Values, what one backup shows about them, and the number of backups."""
 
-    backup: Backup
+    v: Array
+    improved: Array  # T v
     policy: Array
+    low: Array  # the least of `T v - v`
+    high: Array  # and the greatest
+    scale: Array  # the size of `v`
     iterations: Array
+
+    @classmethod
+    def of(cls, v: Array, improved: Array, policy: Array, iterations: Array | int) -> "Swept":
+        """Measure a backup."""
+        return cls(v, improved, policy, *extremes(improved - v), size(v), jnp.int32(iterations))
 
 
 def sweep_budget(mdp: MDP) -> int:
@@ -50,44 +64,52 @@ def sweep_budget(mdp: MDP) -> int:
     return 2500 + 16 * math.isqrt(mdp.num_states)
 
 
-def lazy_sweeps(step: Callable[[Array], Array], v: Array, count: Array | int) -> Array:
-    """`count` steps and then half of one, which damps the swing of a periodic chain."""
-    v = lax.fori_loop(0, count, lambda _, v: step(v), v)
-    return (v + step(v)) / 2
+def lazy_sweeps(step: Callable[[Array], Array], v: Array, pairs: Array | int) -> Array:
+    """Pairs of steps. The last step goes half way, which damps the swing of a periodic chain."""
+
+    def twice(count: Array, v: Array) -> Array:
+        # Two steps swap buffers without a copy, and the barrier keeps them from being fused.
+        between = lax.optimization_barrier(step(v))
+        after = step(between)
+        return jnp.where(count == pairs - 1, (between + after) / 2, after)
+
+    swept: Array = lax.fori_loop(0, pairs, twice, v)
+    return swept
 
 
 def sweep_until(
     mdp: MDP,
-    settled: Callable[[Backup], Array],
-    improve: Callable[[Backup, Array], Array],
+    settled: Callable[[Swept], Array],
+    improve: Callable[[Array, Swept], Array],
     first: Swept,
     max_iterations: Array | int,
 ) -> Swept:
-    """Modified policy iteration: alternate `improve(backup, policy)` with sweeps of that policy.
+    """Modified policy iteration: sweeps of a policy, and then `improve(q, last)` for the next one.
 
     It gives up when its budget is spent, or once the residual stands still, as it does where the
     chain has several classes or hardly mixes. If no episode ends, values are relative to state 0.
     """
     can_end = mdp.can_end()
 
-    def unfinished(carry: tuple[Any, ...]) -> Array:
+    def unfinished(carry: Any) -> Array:
         latest, _, spent, moving = carry
         in_time = (spent < sweep_budget(mdp)) & (latest.iterations < max_iterations)
-        return ~settled(latest.backup) & in_time & moving
+        return ~settled(latest) & in_time & moving
 
-    def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-        (last, policy, iterations), depth, spent, _ = carry
-        chain = mdp.under(policy)
-        v = lazy_sweeps(lambda v: sweep(chain, v), last.improved, depth)
-        backup = Backup.of(mdp, v - jnp.where(can_end, 0, v[0]))
-        residual = backup.residual
-        level = jnp.where(can_end, 0, residual[0])
-        moving = size(residual - last.residual) > _STALLED * size(residual - level)
-        latest = Swept(backup, improve(backup, policy), iterations + 1)
-        deeper = jnp.minimum(depth + 1 + depth // 6, _DEEPEST)
-        return latest, deeper, spent + depth + mdp.num_actions, moving | (depth < _DEEPEST)
+    def advance(carry: Any) -> Any:
+        last, pairs, spent, _ = carry
+        chain = mdp.under(last.policy)
+        v = lazy_sweeps(lambda v: sweep(chain, v), last.improved, pairs)
+        v = lax.optimization_barrier(v - jnp.where(can_end, 0, v[0]))
+        q = stored_q_table(mdp, v)
+        latest = Swept.of(v, best_values(q), improve(q, last), last.iterations + 1)
+        width = jnp.where(can_end, jnp.maximum(latest.high, -latest.low), latest.high - latest.low)
+        change = size(latest.improved - v - (last.improved - last.v))
+        moving = (change > _STALLED * width) | (pairs < _MOST_PAIRS)
+        deeper = jnp.minimum(pairs + (last.iterations > 2) + pairs // 8, _MOST_PAIRS)
+        return latest, deeper, spent + 2 * pairs + mdp.num_actions, moving
 
-    start = (first, jnp.int32(_FIRST_DEPTH), jnp.int32(0), jnp.array(True))
+    start = (first, jnp.int32(_FIRST_PAIRS), jnp.int32(0), jnp.array(True))
     swept: Swept = lax.while_loop(unfinished, advance, start)[0]
     return swept
 
