@@ -1,4 +1,4 @@
-"""A horizon, total reward and average reward beside the peers: `python -m benchmarks.speed.criteria`.
+"""The other criteria beside the peers: `python -m benchmarks.speed.criteria`.
 
 Models are built beforehand on both sides, and every answer is checked to be within 1e-6. A peer
 runs on a few members of a batch and its time is scaled. Arguments pick rows by their first words.
@@ -36,7 +36,9 @@ def with_an_end(arrays):
     if next_states is not None:
         padding = np.add(more_outcomes, one_more_state)
         next_states = np.pad(next_states, padding, constant_values=states)
-    return models.Arrays(next_states, probs, np.concatenate([rewards, np.zeros((batch, 1, actions))], 1))
+    return models.Arrays(
+        next_states, probs, np.concatenate([rewards, np.zeros((batch, 1, actions))], 1)
+    )
 
 
 def with_a_goal(arrays):
@@ -80,7 +82,7 @@ def horizon_peers(arrays, members, _):
 
 
 def total_peers(arrays, members, truth):
-    """Value iteration has no bound here, so it gets the loosest threshold that is accurate enough."""
+    """Value iteration proves no bound here, so it gets the loosest threshold that suffices."""
     for epsilon in TOL / 3.0 ** np.arange(12):
         run = toolbox_solver(toolbox.ValueIteration, arrays, members, 1, epsilon, _NO_CAP)
         if abs([solver.V for solver in run()] - truth).max() <= TOL:
@@ -88,29 +90,31 @@ def total_peers(arrays, members, truth):
     return {"pymdptoolbox": lambda run=run: [solver.V for solver in run()]}
 
 
+class AverageSolver(peers.MdpSolver):
+    """mdpsolver reports no gain, so one is read off its values, once the timing is over."""
+
+    def __init__(self, arrays, members, algorithm, parallel):
+        super().__init__(arrays, members, 0.99, TOL, algorithm, parallel)
+        self._options["criterion"] = "average"
+        self._programs = [peers.quantecon_model(arrays, member, 0.5) for member in members]
+        self.reset()
+
+    def __call__(self):
+        return map(self._gain, self._programs, super().__call__())
+
+    @staticmethod
+    def _gain(program, v):
+        residual = program.bellman_operator(2 * np.array(v)) - v
+        return (residual.min() + residual.max()) / 2
+
+
 def average_peers(arrays, members, _):
-    """Gains. mdpsolver reports none, so one is read off its values when they are checked."""
+    """Relative value iteration and its modified form, as a gain for each member."""
     run = toolbox_solver(toolbox.RelativeValueIteration, arrays, members, TOL, _NO_CAP)
-    solvers = peers.mdpsolver_models(arrays, members, 0.99)
-    programs = [peers.quantecon_model(arrays, member, 0.5) for member in members]
-    zeros = [0.0] * arrays.rewards.shape[1]
-
-    def gains():
-        for solver, program in zip(solvers, programs, strict=True):
-            v = np.array(solver.getValueVector())
-            residual = program.bellman_operator(2 * v) - v
-            yield (residual.min() + residual.max()) / 2
-
-    def mdpsolver(algorithm, parallel):
-        def solve():
-            for solver in solvers:
-                solver.solve(algorithm, TOL, criterion="average", initValueVector=zeros, parallel=parallel)
-            return gains()
-
-        return solve
-
     sides = {"pymdptoolbox": lambda: [solver.average_reward for solver in run()]}
-    return sides | {f"mdpsolver {name}": mdpsolver(name, len(members) == 1) for name in ("mpi", "vi")}
+    for name in ("mpi", "vi"):
+        sides[f"mdpsolver {name}"] = AverageSolver(arrays, members, name, len(members) == 1)
+    return sides
 
 
 def dense_batch(rng):

@@ -52,7 +52,9 @@ def hard_models(seed, ending):
     ]
     possible = np.stack(patterns)[rng.integers(len(patterns), size=COUNT)]
     rank = (rng.random(shape) + ~possible).argsort().argsort()
-    support = possible & (rank < rng.integers(1, rng.integers(2, 5, (COUNT, 1, 1, 1)), (*shape[:3], 1)))
+    support = possible & (
+        rank < rng.integers(1, rng.integers(2, 5, (COUNT, 1, 1, 1)), (*shape[:3], 1))
+    )
     weights = support * rng.integers(1, 4, shape)
     weights[::7] **= 6  # Rare outcomes make for slow chains.
     mask = rng.random(shape[:3]) < rng.choice([0.3, 0.7, 1], (COUNT, 1, 1))

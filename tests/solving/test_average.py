@@ -32,7 +32,9 @@ def test_agrees_with_the_linear_program(models, solution):
 
 def test_gain_and_bias_are_those_of_the_policy_in_exact_arithmetic(models, solution):
     for i in range(0, COUNT, 6):
-        gain, bias = hard.exact_gain_and_bias(*hard.exact_chain(models.member(i), solution.policy[i]))
+        gain, bias = hard.exact_gain_and_bias(
+            *hard.exact_chain(models.member(i), solution.policy[i])
+        )
         assert abs(gain - hard.fractions(solution.gain[i])).max() <= solution.error_bound[i]
         np.testing.assert_allclose(solution.v[i], bias.astype(float), rtol=1e-6, atol=1e-6)
     taken = np.take_along_axis(solution.q, solution.policy[..., None], -1)[..., 0]
@@ -79,7 +81,9 @@ def test_small_cases(rows, gain, bias):
 
 @pytest.mark.parametrize("scale", [1e-9, 1e9])
 def test_the_default_tolerance_follows_the_rewards(models, solution, scale):
-    found = solve(models._replace(rewards=-scale * models.rewards).build(), per_state=True, minimize=True)
+    found = solve(
+        models._replace(rewards=-scale * models.rewards).build(), per_state=True, minimize=True
+    )
     np.testing.assert_allclose(found.gain / -scale, solution.gain, atol=1e-7)
 
 

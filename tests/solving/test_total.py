@@ -47,7 +47,9 @@ def test_agrees_with_the_linear_program_and_refuses_only_what_has_no_total(model
 
 def test_the_policy_earns_v_within_the_bound_in_exact_arithmetic(models, solution):
     for i in np.flatnonzero(solution.converged)[::5]:
-        gain, total = hard.exact_gain_and_bias(*hard.exact_chain(models.member(i), solution.policy[i]))
+        gain, total = hard.exact_gain_and_bias(
+            *hard.exact_chain(models.member(i), solution.policy[i])
+        )
         assert not gain.any()
         assert abs(total - hard.fractions(solution.v[i])).max() <= solution.error_bound[i]
 

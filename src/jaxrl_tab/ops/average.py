@@ -70,7 +70,9 @@ def solve_by_sweeps(problem: Problem, stop: StopRule) -> Average:
 
     start = Backup.of(mdp, None)
     first = Swept.of(start.v, start.improved, start.policy, 1)
-    swept = sweep_until(mdp, settled, lambda q, _: best_actions(q), first, stop.max_iterations)
+    swept = sweep_until(
+        mdp, can_end, settled, lambda q, _: best_actions(q), first, stop.max_iterations
+    )
     gain, bound, rounding, wanted = bounds(swept)
 
     # The stationary mean of `v` lies within the range of `P^n v`, for every `n` and every class.

@@ -42,18 +42,20 @@ def backward_induction(
     temperature: Array | None = None,
     *,
     with_q: bool = False,
+    first_step: Array | int = 0,
 ) -> Induction:
     """The optimal values at each step, or those of `policy`.
 
     `policy` leads with time, and so may `mdp`, as its one batch axis; either may have length 1.
-    The result has a policy only if none was given. Gradients are those at that policy.
+    The model's steps are read from `first_step` on. The result has a policy only if none was given.
+    Gradients are those at that policy.
     """
     changing = mdp.batch_shape not in ((), (1,))
     mdp = _at(mdp, jnp.int32(0)) if mdp.batch_shape == (1,) else mdp
     eps = jnp.finfo(mdp.dtype).eps
 
     def problem_at(t: Array) -> tuple[MDP, Problem, Any]:
-        model = _at(mdp, t) if changing else mdp
+        model = _at(mdp, first_step + t) if changing else mdp
         problem = followed(model, _at(policy, t))
         return model, problem, most_terms(problem.mdp) + problem.mixed_terms
 

@@ -136,7 +136,7 @@ def solve_exactly(problem: Problem, stop: StopRule) -> Total:
     """Policy iteration with exact evaluation. The discount must be 1."""
     mdp = problem.mdp
     ways = _Ways.of(mdp)
-    policy, iterations, last = near_optimal(mdp, stop)
+    policy, iterations, last = near_optimal(mdp, stop, ways.policy)
     policy = jnp.where(_ends_of(mdp.under(policy))[1], ways.policy, policy)
 
     def evaluate(policy: Array, guess: Array, quiet: Array) -> Any:
@@ -168,7 +168,9 @@ def solve_exactly(problem: Problem, stop: StopRule) -> Total:
         # A gain near rounding can close a loop whose rewards should cancel, or make episodes too
         # long to evaluate. So after the first failure, step back and pass such gains over.
         retry = ~certified & ~lenient & (found.iterations < last)
-        found = _blame(found, Fault.UNBOUNDED, lost & (pick(mdp.reward_table, policy) > 0) & lenient)
+        found = _blame(
+            found, Fault.UNBOUNDED, lost & (pick(mdp.reward_table, policy) > 0) & lenient
+        )
         going_on = retry | ~stable & (bound < jnp.inf) & (found.iterations < last)
         found = found._replace(v=jnp.where(retry, before.v, v))
         return found, jnp.where(retry, before.policy, better), lenient | retry, going_on
@@ -214,7 +216,7 @@ def solve_by_sweeps(problem: Problem, stop: StopRule) -> Total:
     # That was no backup over all actions, so it settles nothing.
     first = first._replace(high=jnp.full_like(first.high, jnp.inf))
     limit = jnp.where(ways.stuck.any(), 0, stop.max_iterations)
-    swept = sweep_until(mdp, settled, improve, first, limit)
+    swept = sweep_until(mdp, True, settled, improve, first, limit)
     policy = swept.policy
 
     def certify() -> Total:

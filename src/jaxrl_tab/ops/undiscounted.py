@@ -11,6 +11,7 @@ from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.absorbing import size
 from jaxrl_tab.ops.backups import best_values, sweep
 from jaxrl_tab.ops.bounds import extremes
+from jaxrl_tab.ops.evaluation import exact_change
 from jaxrl_tab.ops.iteration import Estimate, Problem, StopRule
 from jaxrl_tab.ops.limits import with_discount
 from jaxrl_tab.ops.linear import solve_method
@@ -79,6 +80,7 @@ def lazy_sweeps(step: Callable[[Array], Array], v: Array, pairs: Array | int) ->
 
 def sweep_until(
     mdp: MDP,
+    can_end: Array | bool,
     settled: Callable[[Swept], Array],
     improve: Callable[[Array, Swept], Array],
     first: Swept,
@@ -87,9 +89,8 @@ def sweep_until(
     """Modified policy iteration: sweeps of a policy, and then `improve(q, last)` for the next one.
 
     It gives up when its budget is spent, or once the residual stands still, as it does where the
-    chain has several classes or hardly mixes. If no episode ends, values are relative to state 0.
+    chain has several classes or hardly mixes. Without `can_end`, values are relative to state 0.
     """
-    can_end = mdp.can_end()
 
     def unfinished(carry: Any) -> Array:
         latest, _, spent, moving = carry
@@ -120,17 +121,23 @@ def search_to_rounding(mdp: MDP, max_iterations: Array | int) -> Estimate:
     return method(Problem(mdp), StopRule(relative=0.0, max_iterations=max_iterations))
 
 
-def near_optimal(mdp: MDP, stop: StopRule) -> tuple[Array, Array, Array]:
+def near_optimal(
+    mdp: MDP, stop: StopRule, start: Array | None = None
+) -> tuple[Array, Array, Array]:
     """An optimal policy at a discount just below 1, its iterations, and a cap for further ones.
 
     Without a discount, a poor policy can take longer to end or to mix than floats can count. Exact
     iteration starts from this policy, which is close to optimal and among ties prefers haste. Only
-    a cycle among rounding errors would reach the cap.
+    a cycle among rounding errors would reach the cap. The search begins at the policy `start`.
     """
     policy, spent = jnp.zeros(mdp.num_states, jnp.int32), jnp.int32(0)
     if mdp.num_actions > 1:
         patient = with_discount(mdp, 1 - jnp.finfo(mdp.dtype).eps ** 0.6)
-        found = search_to_rounding(patient, stop.max_iterations - 1)
+        if start is None:
+            found = search_to_rounding(patient, stop.max_iterations - 1)
+        else:
+            to_rounding = StopRule(relative=0.0, max_iterations=stop.max_iterations - 1)
+            found = by_solves(Problem(patient), to_rounding, exact_change(patient.under(start)))
         policy, spent = found.policy, found.iterations
     cap = spent + 100 + 4 * math.isqrt(mdp.num_states)
     return policy, spent, jnp.minimum(cap, stop.max_iterations)

@@ -5,6 +5,7 @@ import functools
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -17,8 +18,11 @@ from jaxrl_tab.mdp.policies import checked_policy, checked_table
 from jaxrl_tab.memory import require_room
 from jaxrl_tab.ops.bounds import RELATIVE_TOLERANCE, ROUNDING_MARGIN
 from jaxrl_tab.ops.horizon import Induction, backward_induction
+from jaxrl_tab.precision import is_traced
 from jaxrl_tab.solving.request import Request, joined
 from jaxrl_tab.solving.results import HorizonSolution, Solution
+
+_PART_BYTES = 2**27
 
 
 def solve(request: Request) -> Solution:
@@ -49,7 +53,7 @@ def _steps(request: Request) -> int:
         raise InputError("time_varying=True needs a batch whose last axis is time, not one MDP")
     if request.horizon is not None and batch[-1] not in (1, request.horizon):
         raise InputError(
-            f"horizon={request.horizon}, but the batch {batch} has {batch[-1]} steps on its last axis"
+            f"horizon={request.horizon}, but the time axis of the batch has {batch[-1]} steps"
         )
     return request.horizon or batch[-1]
 
@@ -102,8 +106,8 @@ class _Induct:
     steps: int
     with_q: bool
 
-    def __call__(self, member: Any, temperature: Any, _: Any) -> Induction:
-        mdp, tables = member
+    def __call__(self, member: Any, shared: Any, _: Any) -> Induction:
+        (mdp, tables), (temperature, first_step) = member, shared
         last = tables["terminal_values"]
         return backward_induction(
             mdp,
@@ -112,6 +116,7 @@ class _Induct:
             tables["policy"],
             None if temperature is None else jnp.asarray(temperature, mdp.dtype),
             with_q=self.with_q,
+            first_step=first_step,
         )
 
 
@@ -126,23 +131,53 @@ class _Plan:
     steps: int
 
     def run(self, with_q: bool) -> Induction:
+        """All steps; a large result is filled in parts, so that it is never held twice."""
         mdp, steps = self.mdp, self.steps
         columns = 1.5 + mdp.num_actions * (with_q + (self.temperature is not None))
+        step_bytes = mdp._rewards.dtype.itemsize * mdp.num_states * columns
         require_room(
-            8 * math.prod(self.batch) * steps * mdp.num_states * columns,
+            math.prod(self.batch) * steps * step_bytes,
             f"{'q' if with_q else 'the result'} for {steps:,} steps of {mdp.num_states:,} states"
             + (f" in a batch of shape {self.batch}" if self.batch else ""),
             "take fewer members, or plan in parts and pass v[..., 0, :] on as terminal_values",
         )
+        parts = min(math.ceil(steps * step_bytes / _PART_BYTES), steps)
+        if parts == 1 or is_traced(mdp, self.tables, self.temperature):
+            return self._part(self.tables, 0, steps, with_q)
+        length, members = math.ceil(steps / parts), (slice(None),) * len(self.batch)
+        tables, policy, whole = dict(self.tables), self.tables["policy"], None
+        for end in range(steps, 0, -length):
+            # The earliest part overlaps the next, so that all share their compiled code.
+            start = max(end - length, 0)
+            during = (*members, slice(start, start + length))
+            if policy is not None and policy.shape[len(self.batch)] > 1:
+                tables["policy"] = policy[during]
+            if whole is not None:
+                tables["terminal_values"] = whole.v[(*members, start + length)].copy()
+            whole = self._joined(whole, self._part(tables, start, length, with_q), during)
+        assert whole is not None
+        return whole
+
+    def _part(self, tables: dict[str, Any], start: int, length: int, with_q: bool) -> Induction:
         found: Induction = engine.map_members(
-            _Induct(steps, with_q),
-            (mdp, self.tables),
-            self.temperature,
+            _Induct(length, with_q),
+            (self.mdp, tables),
+            (self.temperature, np.int32(start)),
             self.batch,
-            work=float(steps * mdp.transition_size),
+            work=float(length * self.mdp.transition_size),
             description="solve",
         )
         return found
+
+    def _joined(self, whole: Any, part: Any, during: tuple[slice, ...]) -> Any:
+        def room(x: Any) -> Any:
+            return np.empty((*self.batch, self.steps, *x.shape[len(during) :]), x.dtype)
+
+        whole = whole or Induction(*jax.tree.map(room, part[:3]), 0.0, 0.0)  # type: ignore
+        for table, piece in zip(*map(jax.tree.leaves, (whole[:3], part[:3])), strict=True):
+            table[during] = piece
+        bound, scale = whole.error_bound + part.error_bound, np.maximum(whole.scale, part.scale)
+        return whole._replace(error_bound=bound, scale=scale)
 
 
 def _q(plan: _Plan) -> Any:
