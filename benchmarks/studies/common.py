@@ -51,7 +51,7 @@ def discount_axis(axes: Any) -> None:
     """Discounts along the horizontal axis, spaced by the logarithm of their odds."""
     axes.set(xscale="logit", xlabel="discount")
     axes.set_xticks([0.5, 0.9, 0.99, 0.999], ["0.5", "0.9", "0.99", "0.999"])
-    axes.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
+    axes.set_xticks([], minor=True)
 
 
 def save(out: Path, name: str, numbers: pd.DataFrame, figure: Figure) -> None:

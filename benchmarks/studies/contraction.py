@@ -37,18 +37,21 @@ def _values(_: jt.MDP, state: Any) -> Any:
     return state.v
 
 
-def measured_rates(errors: Any, floor: Any) -> tuple[Any, Any]:
+def measured_rates(errors: Any, bound: Any) -> tuple[Any, Any]:
     """The mean ratio of successive errors `[..., step]` late in a run, and the worst in all of it.
 
-    The run ends before its first error at or below `floor`. The mean is geometric, over the second
-    half. A run that reaches the floor in one step has the rate 0.
+    The run ends before its first error within `FLOOR` times the reference's error `bound`. The mean
+    is geometric, over the second half; a run that ends in one step has the rate 0. The worst ratio
+    leaves out what the reference's own error could explain.
     """
-    clear = np.logical_and.accumulate(errors > floor[..., None], axis=-1)
+    bound = bound[..., None]
+    clear = np.logical_and.accumulate(errors > FLOOR * bound, axis=-1)
     last = np.maximum(clear.sum(-1, keepdims=True) - 1, 0)
     logs = np.log(np.where(clear, errors, 1))
     fall = np.take_along_axis(logs, last, -1) - np.take_along_axis(logs, last // 2, -1)
     mean = np.where(last > 0, np.exp(fall / np.maximum(last - last // 2, 1)), 0)
-    return mean[..., 0], np.where(clear[..., 1:], np.exp(np.diff(logs)), 0).max(-1)
+    ratios = (errors[..., 1:] - 2 * bound) / (errors[..., :-1] + 2 * bound)
+    return mean[..., 0], np.where(clear[..., 1:], ratios, 0).max(-1)
 
 
 def rates(name: str, algo: Any, mdps: jt.MDP, reference: jt.Solution) -> pd.DataFrame:
@@ -58,7 +61,7 @@ def rates(name: str, algo: Any, mdps: jt.MDP, reference: jt.Solution) -> pd.Data
     errors = np.concatenate([-target, out.metrics["v"][..., 0, :, :] - target], axis=-2)
     tables = []
     for norm, size in NORMS.items():
-        mean, worst = measured_rates(size(errors), FLOOR * reference.error_bound)
+        mean, worst = measured_rates(size(errors), reference.error_bound)
         low, median, high = np.quantile(mean, [0.1, 0.5, 0.9], axis=-1)
         columns = {"rate": median, "rate_p10": low, "rate_p90": high, "worst_step": worst.max(-1)}
         tables.append(common.table(algorithm=name, norm=norm, **columns))

@@ -12,7 +12,7 @@ import jaxrl_tab as jt
 from benchmarks.studies import common
 from jaxrl_tab.algorithms.conservative.step_rules import guaranteed_gain
 
-STEP_SIZES = np.logspace(-8, 0, 33)
+STEP_SIZES = np.logspace(-8, 0, 81)
 SHOWN_FAMILY, SHOWN_DISCOUNTS = "garnet", (0.5, 0.9, 0.99)
 
 

@@ -7,13 +7,15 @@ from benchmarks.studies import contraction, cpi_bound
 def test_a_rate_is_measured_above_the_floor_only():
     errors = np.maximum([0.5 ** np.arange(60), 1e-20 ** np.arange(60).clip(0, 1)], 1e-15)
     errors[0, 0] = 0.625
-    mean, worst = contraction.measured_rates(errors, np.full(2, 1e-12))
+    mean, worst = contraction.measured_rates(errors, np.full(2, 1e-14))
     np.testing.assert_allclose([mean, worst], [[0.5, 0], [0.8, 0]])
 
 
 def test_contraction_study(tmp_path):
     contraction.main(["--out", str(tmp_path), "--members", "2", "--planners", "policy_iteration"])
     numbers = pd.read_csv(tmp_path / "contraction.csv")
+    by_sup = numbers[numbers.norm == "sup"]
+    assert (by_sup.worst_step <= by_sup.discount).all()
     sweeps = numbers[numbers.algorithm == "policy_evaluation"]
     sup = sweeps[sweeps.norm == "sup"]
     np.testing.assert_allclose(sup.rate, sup.discount, rtol=0.02)

@@ -52,7 +52,8 @@ class MDPs(Strategy):
             block.families = np.array(FAMILIES)[families]
         parts = {"P": _transitions(block, families, states, actions)}
         if self.near is None:
-            parts["R"] = between(*self.rewards, block.unit(states, actions))
+            low, high = self.rewards
+            parts["R"] = between(low, high, block.unit(states, actions))
             parts["discount"] = _discounts(block, *self.discount)
             parts["initial"] = block.simplex(states)
             parts |= _endings(block, states, actions) if self.ending else {}

@@ -44,7 +44,7 @@ def disturbed(function: Callable[[Any], Any], argument: Any, factors: Array) -> 
     """`function(argument)` with its arithmetic disturbed. With factors of 1 it is undisturbed."""
     jaxpr, shapes = jax.make_jaxpr(lambda x: function(x), return_shape=True)(argument)
     results = _Interpreter(factors).run(jaxpr, *jax.tree.leaves(argument))
-    return jax.tree.structure(shapes).unflatten(results)
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
 
 class _Interpreter:

@@ -53,9 +53,9 @@ class Block:
         if "terminal" in parts:
             live = ~parts["terminal"][..., None]
             P, R = P * ~parts["terminated"] * live[..., None], R * live
-        (case, state), q = np.indices(R.shape[:2], sparse=True), R
+        pairs, q = np.indices(R.shape[:2]), R
         for _ in range(_MOST_ITERATIONS):
-            taken = case, state, q.argmax(-1)
+            taken = *pairs, q.argmax(-1)
             v = np.linalg.solve(np.eye(R.shape[1]) - P[taken], R[taken][..., None])[..., 0]
             q = R + np.einsum("csat,ct->csa", P, v)
             if (q.max(-1) - v <= 1e-12 * abs(v).max(-1, keepdims=True)).all():
@@ -191,7 +191,7 @@ class Values(Strategy):
         # Two tables at the corners could be equal, and make a ratio of distances 0 / 0.
         spread = block.rng.random((block.count, *shape)) if anchors else block.unit(*shape)
         if self.limits is not None:
-            low, high = self.limits
+            low, high = np.array(self.limits)
         else:
             reach = abs(block.first["R"]).max((1, 2))
             high = block.each(np.where(reach > 0, reach, 1) * block.horizon, self.rank)
