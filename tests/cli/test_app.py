@@ -50,6 +50,7 @@ def files(tmp_path, monkeypatch):
         ("solve m.csv --discount 0.9 --fast", "--fast"),
         ("solve m.csv --discount 0.9 --encoding klingon", "no encoding named 'klingon'"),
         ("solve m.csv --discount 0.9 --decimal x", "decimal must be"),
+        ("solve m.csv --discount 1", "pass --horizon or --criterion average"),
         ("solve m.csv --horizon 0", "--horizon"),
         ("solve m.csv --criterion best", "best"),
         ("solve absent.csv --discount 0.9", "absent.csv: No such file"),
@@ -72,6 +73,8 @@ def test_an_uncertified_solve_prints_no_values(capsys):
     assert run(["solve", "m.csv", "--discount", "0.9", "--tol", "1e-300"]) == 1
     out, err = capsys.readouterr()
     assert (out, err.count("\n")) == ("", 1)
+    assert "not certified" in err
+    assert "throw" not in err
 
 
 def test_version_help_and_list(capsys):

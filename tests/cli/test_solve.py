@@ -80,3 +80,29 @@ def test_minimize(solve):
     table = solve(HEADER + "s,cheap,s,1,1\ns,dear,s,1,2\n", "--discount", "0.5", "--minimize")
     assert table["action"] == ["cheap"]
     np.testing.assert_allclose(numbers(table["value"]), [2])
+
+
+def test_a_horizon_prints_every_step(solve):
+    table = solve(model_m(1), "--horizon", "2")
+    assert list(table) == ["time", "state", "value", "action"]
+    assert table["time"] == ["0", "0", "1", "1"]
+    np.testing.assert_allclose(numbers(table["value"]), [3, 4.5, 1, 3])
+
+
+@pytest.mark.parametrize(("options", "value"), [((), 3), (("--discount", "0.5"), 1.75)])
+def test_a_horizon_is_undiscounted_unless_asked(solve, options, value):
+    table = solve(HEADER + "s,a,s,1,1\n", "--horizon", "3", *options)
+    assert float(table["value"][0]) == value
+
+
+def test_the_gain_is_given_for_each_state(solve):
+    table = solve(HEADER + "a,go,b,1,0\nb,go,a,1,2\nc,go,c,1,5\n", "--criterion", "average")
+    np.testing.assert_allclose(numbers(table["gain"]), [1, 1, 5])
+    np.testing.assert_allclose(numbers(table["value"]), [-0.5, 0.5, 0], atol=1e-12)
+
+
+@pytest.mark.parametrize("options", [("--discount", "1"), ("--criterion", "total")])
+def test_total_reward(solve, options):
+    table = solve(HEADER + "s,stay,s,1,-1\ns,leave,end,1,-3\n", *options)
+    assert table["action"] == ["leave", ""]
+    np.testing.assert_allclose(numbers(table["value"]), [-3, 0])

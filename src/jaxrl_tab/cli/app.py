@@ -47,7 +47,8 @@ def run(args: Sequence[str]) -> int:
     except typer.TyperException as error:
         return _fail(error.format_message(), BAD_INPUT)
     except jaxrl_tab.ConvergenceError as error:
-        return _fail(_with_flags(str(error)), UNCERTIFIED)
+        cause = str(error).partition(". The error's .solution")[0]  # The rest is for Python.
+        return _fail(_with_flags(cause), UNCERTIFIED)
     except jaxrl_tab.InputError as error:
         return _fail(_with_flags(str(error)), BAD_INPUT)
     except MemoryError as error:

@@ -68,8 +68,11 @@ def solve(
     else:
         mdp = from_gymnasium(source.removeprefix("gym:"), discount)
     name = None if criterion is None else criterion.value
-    solution = jt.solve(mdp, tol=tol, criterion=name, horizon=horizon, minimize=minimize)
-    _print(mdp, solution, horizon, with_gain=criterion is Criterion.average)
+    average = criterion is Criterion.average
+    solution = jt.solve(
+        mdp, tol=tol, criterion=name, horizon=horizon, minimize=minimize, per_state=average
+    )
+    _print(mdp, solution, horizon, with_gain=average)
 
 
 def _print(mdp: jt.MDP, solution: Any, horizon: int | None, *, with_gain: bool) -> None:
@@ -88,5 +91,5 @@ def _print(mdp: jt.MDP, solution: Any, horizon: int | None, *, with_gain: bool) 
             chosen = actions[np.where(terminal[member], -1, solution.policy[member + time])]
             columns = [*map(itertools.repeat, leading), states, values.tolist(), chosen]
             if with_gain:
-                columns.append(np.broadcast_to(solution.gain[member], values.shape).tolist())
+                columns.append((solution.gain[member] + 0.0).tolist())
             writer.writerows(zip(*columns, strict=False))
