@@ -67,9 +67,10 @@ def _witness(table: dict[str, Table], index: int) -> str:
     left, right = (float(table[side][index]) for side in ("left", "right"))
     digits = 6 if f"{left:.6g}" != f"{right:.6g}" else 17
     words = f"left {left:.{digits}g} against right {right:.{digits}g}"
-    if "states" not in table:
+    names = ("states", "actions", "discount")
+    if not table.keys() >= set(names):
         return words
-    mdp = (f"{name} {table[name][index]:.6g}" for name in ("states", "actions", "discount"))
+    mdp = (f"{name} {table[name][index]:.6g}" for name in names)
     return f"{words}; {table['family'][index]} MDP, {', '.join(mdp)}"
 
 

@@ -24,13 +24,14 @@ def save_figure(report: Report, path: Path) -> None:
     shown = np.isfinite(values)
 
     figure = Figure(figsize=(10, 4))
-    figure.subplots_adjust(left=0.07, right=0.84, bottom=0.13, top=0.84, wspace=0.22)
+    figure.subplots_adjust(left=0.07, right=0.84, bottom=0.13, top=0.84, wspace=0.26)
     figure.suptitle(f"{report.name}: {report.verdict}\n{report.reason}", fontsize=11)
     counts, scatter = figure.subplots(1, 2)
     counts.set(xlabel=label, ylabel="cases")
     if shown.any():
         low, high = min(values[shown].min(), 0), max(values[shown].max(), 1)
         counts.hist(values[shown], np.linspace(low, high, _BINS + 1), color="0.45", log=True)
+        counts.set_ylim(0.7, max(counts.get_ylim()[1], 20))
     if label == "left / right":
         counts.axvline(1, color="black", linewidth=0.8, linestyle="--")
         scatter.axhline(1, color="black", linewidth=0.8, linestyle="--")
