@@ -15,7 +15,7 @@ from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.bounds import extremes
 from jaxrl_tab.ops.iteration import Problem
 from jaxrl_tab.ops.linear import ChainSystem
-from jaxrl_tab.ops.outcomes import drift, movement, unit_rounding
+from jaxrl_tab.ops.outcomes import drift, movement, net_flow, unit_rounding
 
 _REFINEMENTS = 16
 
@@ -79,6 +79,23 @@ class Absorbing(NamedTuple):
             return memory, self.total(drift(self.chain, x)[0] + rewards)
 
         return refine(correct, None, guess)[1:]  # type: ignore[no-any-return]
+
+    def visits(self, arrivals: Array, *, refined: bool) -> Array:
+        """`arrivals N`: the expected visits to each state, up to and including the stop.
+
+        The plain solve is differentiable. The refined one keeps its digits where parts of the
+        chain are hardly coupled, and is NaN if it cannot.
+        """
+        if not refined:
+            return self.system.solve(arrivals, transposed=True)
+
+        def correct(memory: None, x: Array) -> tuple[None, Array]:
+            moving, kept = jnp.where(self.stopped, 0, x), jnp.where(self.stopped, x, 0)
+            residual = arrivals + net_flow(self.chain, moving) - kept
+            return memory, self.system.solve(residual, transposed=True)
+
+        _, x, fine = refine(correct, None, jnp.zeros_like(arrivals))
+        return jnp.where(size(fine) <= jnp.finfo(x.dtype).eps ** 0.6 * size(x), x, jnp.nan)
 
     def error_bound(self, problem: Problem, x: Array, fine: Array) -> Array:
         """A proven bound on the error of `x`, or inf; `problem` is this chain with some rewards.

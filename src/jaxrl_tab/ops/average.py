@@ -104,7 +104,7 @@ class _Evaluation(NamedTuple):
 
 def _evaluate(chain: MDP, mixed_terms: int) -> _Evaluation:
     """The gains and the bias of a one-action model: first in its classes, then outside them."""
-    limits, rewards = Limits.of(chain), chain.reward_table[0]
+    limits, rewards = Limits.of(chain, refined=True), chain.reward_table[0]
     anchored, recurrent = limits.anchored, limits.classes >= 0
 
     def correct(gains: Array, bias: Array) -> tuple[Array, Array]:

@@ -53,18 +53,19 @@ class Limits(NamedTuple):
     classes: Array  # as `recurrent_classes` gives them
     weights: Array  # the stationary distribution of each class, and 0 at transient states
     anchored: Absorbing
+    refined: bool
 
     @classmethod
-    def of(cls, chain: MDP) -> "Limits":
-        """The limits of `mdp.under(policy)`."""
+    def of(cls, chain: MDP, *, refined: bool = False) -> "Limits":
+        """The limits of `mdp.under(policy)`: differentiable, or `refined` to the last digits."""
         chain = with_discount(chain, 1)
         classes = recurrent_classes(chain)
         anchors = _anchors(lax.stop_gradient(chain), classes)
         anchored = Absorbing.of(chain, anchors)
         leaving = chain.transitions.push(anchors[None].astype(chain.dtype))
-        visits = jnp.where(classes >= 0, anchored.system.solve(leaving, transposed=True), 0)
+        visits = jnp.where(classes >= 0, anchored.visits(leaving, refined=refined), 0)
         weights = visits / jnp.where(classes >= 0, _class_sums(classes, visits), 1)
-        return cls(classes, weights, anchored)
+        return cls(classes, weights, anchored, refined)
 
     def class_means(self, x: Array) -> Array:
         """At each recurrent state the stationary mean of `x` in its class; 0 at the others."""
@@ -86,14 +87,14 @@ class Limits(NamedTuple):
 
     def distribution(self, initial: Array) -> Array:
         """`initial P*`: the long-run share of time in each state."""
-        arrivals = self.anchored.system.solve(initial, transposed=True)
+        arrivals = self.anchored.visits(initial, refined=self.refined)
         absorbed = _class_sums(self.classes, jnp.where(self.anchored.stopped, arrivals, 0))
         return self.weights * absorbed
 
 
 @jax.custom_jvp
 def _limiting_distribution(chain: MDP, initial: Array) -> Array:
-    return Limits.of(chain).distribution(initial)
+    return Limits.of(chain, refined=True).distribution(initial)
 
 
 @_limiting_distribution.defjvp
@@ -101,7 +102,7 @@ def _distribution_tangent(primals: tuple[MDP, Array], tangents: Any) -> tuple[Ar
     """`d P* = P* dP D + D dP P*` (Schweitzer, 1968), which holds where a probability is 0 too."""
     chain, initial = primals
     limits = Limits.of(chain)
-    shares = limits.distribution(initial)
+    shares = _limiting_distribution(chain, initial)
 
     def deviation(weights: Array) -> Array:
         result: Array = jax.linear_transpose(limits.deviation, initial)(weights)[0]
@@ -121,6 +122,7 @@ def _distribution_tangent(primals: tuple[MDP, Array], tangents: Any) -> tuple[Ar
 def limiting_distribution(chain: MDP, initial: Array) -> Array:
     """The long-run share of time that `mdp.under(policy)` spends in each state, from `initial`.
 
-    It sums to the chance that the episode never ends.
+    It sums to the chance that the episode never ends. It is NaN if some part of the chain is left
+    so rarely that rounding hides how often.
     """
     return _limiting_distribution(chain, initial)

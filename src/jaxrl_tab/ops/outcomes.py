@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP
-from jaxrl_tab.mdp.layouts import is_deterministic, pick
+from jaxrl_tab.mdp.layouts import all_outcomes, is_deterministic, pick
 from jaxrl_tab.ops.backups import q_table
 from jaxrl_tab.ops.iteration import Problem
 
@@ -60,6 +60,22 @@ def movement(mdp: MDP, x: Array) -> Array:
     """The mean size of the change of `x` in a step, `[a, s]`."""
     moved = over_outcomes(mdp, lambda p, there, here: p * abs(there - here), x)
     return moved + ending(mdp) * abs(x)
+
+
+def net_flow(chain: MDP, x: Array) -> Array:
+    """`x P - x` for a one-action model: what flows into each state less what flows out.
+
+    Flows nearly cancel. Their leading digits lie on one grid, where they add up exactly.
+    """
+    outcomes = all_outcomes(chain.transitions)
+    flows = lax.optimization_barrier(x[outcomes.state] * outcomes.probs)
+    grid = 4 * abs(flows).sum()
+    leading = lax.optimization_barrier(flows + grid) - grid
+
+    def balance(part: Array) -> Array:
+        return jnp.zeros_like(x).at[outcomes.next_state].add(part).at[outcomes.state].add(-part)
+
+    return balance(leading) + balance(flows - leading) - ending(chain)[0] * x
 
 
 def most_terms(mdp: MDP) -> Array | int:
