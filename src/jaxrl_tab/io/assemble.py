@@ -24,7 +24,9 @@ def from_pandas(
 
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"from_pandas needs a DataFrame, not {type(frame).__name__}")
-    levels = [name for name in frame.index.names if name is not None and name not in frame]
+    levels: list[Any] = [
+        name for name in frame.index.names if name is not None and name not in frame
+    ]
     series = [frame.index.get_level_values(name) for name in levels]
     series += [frame.iloc[:, i] for i in range(frame.shape[1])]  # type: ignore[misc]
     found = find_columns([*levels, *frame.columns], "the table")

@@ -35,7 +35,8 @@ def write_csv(mdp: MDP, stream: IO[bytes]) -> list[str]:
     }
     if mdp.batch_shape:
         axes["model",] = labels.models or range(members)
-    left_out, columns = _settings_left_out(mdp), {}
+    left_out = _settings_left_out(mdp)
+    columns: dict[str, Column] = {}
     for names, axis_labels in axes.items():
         written, exact = _id_columns({name: getattr(rows, name) for name in names}, axis_labels)
         columns |= written

@@ -58,7 +58,7 @@ def from_gymnasium(
             raise InputError(f"Gymnasium cannot make {env!r}: {cause}") from None
         with made:
             return from_gymnasium(made, discount, dtype=dtype)
-    core = getattr(env, "unwrapped", env)
+    core: Any = getattr(env, "unwrapped", env)
     name = getattr(getattr(core, "spec", None), "id", type(core).__name__)
     _require_described(gym, env, core, name)
     from jaxrl_tab.io.gym_env import TabularEnv

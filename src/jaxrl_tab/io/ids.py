@@ -142,7 +142,8 @@ def _label(cell: Any) -> Hashable:
 
 
 def _whole_numbers_first(labels: list[Any]) -> list[Hashable]:
-    numbers, words = [], []
+    numbers: list[Any] = []
+    words: list[Hashable] = []
     for label in labels:
         if isinstance(label, str):
             (numbers if label < "1" and _PADDED.fullmatch(label) else words).append(label)

@@ -95,7 +95,7 @@ def _read_arrays(stream: IO[bytes]) -> dict[str, Any]:
                 "this archive has no format_version, so jaxrl_tab.save did not write it; pass "
                 "plain arrays to MDP.from_dense, and save a workbook as CSV"
             )
-        nbytes = sum(entry.file_size for entry in archive.zip.infolist())  # type: ignore[union-attr]
+        nbytes = sum(entry.file_size for entry in zipfile.ZipFile(stream).infolist())
         require_room(2 * nbytes, "the model in this file", "load it on a larger machine")
         try:
             arrays = {name: np.asarray(archive[name]) for name in archive}

@@ -59,16 +59,16 @@ def from_function(
             search.add(state, action, pair, () if listed is None else listed)
     if not search.numbers:
         raise ModelError(f"no action has an outcome in the start state, {start!r}")
-    index = np.frombuffer(search.indices, np.int32).reshape(-1, 4).T
+    source, taken, next_state, ends = np.frombuffer(search.indices, np.int32).reshape(-1, 4).T
     probability, reward = np.frombuffer(search.numbers).reshape(-1, 2).T
     return MDP.from_outcomes(
-        index[0],
-        index[1],
-        index[2],
+        source,
+        taken,
+        next_state,
         probability,
         reward,
         discount,
-        terminated=index[3],
+        terminated=ends,
         num_states=len(search.states),
         num_actions=len(action_index),
         initial=[*starts.values()] + [0] * (len(search.states) - len(starts)),

@@ -3,6 +3,7 @@
 A form says how outcomes group into pairs, and packs checked outcomes into a layout.
 """
 
+import dataclasses
 import math
 from typing import Any
 
@@ -114,7 +115,7 @@ class ListRows:
         state, action = np.divmod(pair, self.num_actions)
         listed = jax.tree.map(lambda x: x[left_over], columns)
         extra = Outcomes(state.astype(np.int32), action.astype(np.int32), *listed)
-        return Successors(*tables, overflow=self._overflow(extra, member))
+        return dataclasses.replace(Successors(*tables), overflow=self._overflow(extra, member))
 
     def _slots(self) -> Any:
         """For each outcome, how many outcomes of its pair are listed before it."""
