@@ -9,7 +9,15 @@ import jaxrl_tab as jt
 from benchmarks.speed import models
 from jaxrl_tab.solving.methods import METHODS
 from tests.models import (
-    LAYOUTS, V_STAR, P, R, build, model_m, numpy_optimal_values, numpy_policy_values, random_arrays,
+    LAYOUTS,
+    V_STAR,
+    P,
+    R,
+    build,
+    model_m,
+    numpy_optimal_values,
+    numpy_policy_values,
+    random_arrays,
 )
 
 
@@ -46,7 +54,7 @@ def test_a_failure_names_the_member_and_keeps_the_batch():
 
 
 def test_values_that_overflow_are_not_certified():
-    with pytest.raises(jt.ConvergenceError, match="not finite"):
+    with pytest.raises(jt.ConvergenceError, match="too large"):
         jt.solve(jt.MDP.from_dense(P, R * 5e307, 0.9))
 
 
@@ -138,7 +146,9 @@ def test_a_warm_start_saves_iterations():
     cold = jt.solve(mdps, tol=1e-9)
     warm = jt.solve(mdps, tol=1e-6, initial_v=cold.v)
     assert (warm.iterations == 1).all() and (cold.iterations > 1).all()
-    assert (jt.solve(mdps, method=jt.PolicyIteration(initial_policy=cold.policy)).iterations == 1).all()
+    assert (
+        jt.solve(mdps, method=jt.PolicyIteration(initial_policy=cold.policy)).iterations == 1
+    ).all()
 
 
 @pytest.mark.parametrize("method", [None, "pi"])

@@ -10,7 +10,7 @@ from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.backups import Backup
 from jaxrl_tab.ops.bounds import RELATIVE_TOLERANCE, Certificate, certify, target_bound
 
-_NEAR_ROUNDING = 64
+_NEAR_ROUNDING = 8
 
 
 class StopRule(NamedTuple):
@@ -114,7 +114,8 @@ def iterate(
         v, memory, hopeful = propose(memory, latest)
         latest = check(v, latest.iterations + 1)
         _, spread, rounding, _ = latest.certificate
-        stalled = (spread >= best) & (spread <= _NEAR_ROUNDING * rounding)
+        # A slow method can hold on to the rounding of as many iterations as it needs to progress.
+        stalled = (spread >= best) & (spread <= _NEAR_ROUNDING * stop.patience * rounding)
         idle = jnp.where(stalled, idle + 1, 0)
         return latest, memory, jnp.asarray(hopeful), jnp.minimum(best, spread), idle
 

@@ -96,7 +96,7 @@ def by_solves(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
 
 
 def resume(problem: Problem, stop: StopRule, v: Array, iterations: Array) -> Estimate:
-    """Go on by exact solves from where `by_sweeps` gave up, within the same `max_iterations`."""
+    """Go on by exact solves from where another search gave up, within the same `max_iterations`."""
     left = stop._replace(max_iterations=stop.max_iterations - iterations)
     found = by_solves(problem, left, jnp.where(jnp.isfinite(v).all(), v, 0))
     return found._replace(iterations=found.iterations + iterations)
@@ -104,7 +104,11 @@ def resume(problem: Problem, stop: StopRule, v: Array, iterations: Array) -> Est
 
 def search(problem: Problem, stop: StopRule, v: Array | None = None) -> Estimate:
     """Both stages in one pure function."""
-    first = by_sweeps(problem, stop, v)
+    return finish(problem, stop, by_sweeps(problem, stop, v))
+
+
+def finish(problem: Problem, stop: StopRule, first: Estimate) -> Estimate:
+    """`first` if it is certified or has used up the iterations, and else `resume` from it."""
     done = first.converged | (first.iterations >= stop.max_iterations)
     found: Estimate = lax.cond(
         done, lambda: first, lambda: resume(problem, stop, first.v, first.iterations)

@@ -15,7 +15,7 @@ from jaxrl_tab.ops import search
 from jaxrl_tab.ops.backups import Backup, q_table
 from jaxrl_tab.ops.evaluation import change_chain, exact_change
 from jaxrl_tab.ops.gradients import with_gradient_of
-from jaxrl_tab.ops.iteration import Estimate, StopRule
+from jaxrl_tab.ops.iteration import Estimate, Problem, StopRule
 from jaxrl_tab.ops.outcomes import followed
 from jaxrl_tab.ops.values import chain_values
 from jaxrl_tab.solving.methods import by_planner, chosen_planner
@@ -65,13 +65,13 @@ def _answer(request: Request, policy: Any, stop: StopRule) -> Solution:
         found = engine.map_members(
             _begin, (mdp, tables), shared, batch, work=work, description="solve"
         )
-    if planner is None and not request.traced and not found.converged.all():
+    if not request.traced and not found.converged.all():
         # Only the members that are left pay for exact solves, and for compiling them.
         left = np.flatnonzero(~found.converged & (found.iterations < stop.max_iterations))
         if len(left):
-            member = mdp, tables | {"initial_v": found.v}, found.iterations
+            member = mdp, tables["policy"], found.v, found.iterations
             rest = engine.map_members(
-                _resume, member, shared, batch, work=100 * work, only=left, description="solve"
+                _resume, member, shared[1:], batch, work=100 * work, only=left, description="solve"
             )
             for whole, part in zip(found, rest, strict=True):
                 whole.reshape(-1, *part.shape[1:])[left] = part
@@ -84,29 +84,34 @@ def _in_model(mdp: MDP, policy: Array | None, found: Estimate) -> Estimate:
     return found if policy is None else found._replace(q=q_table(mdp, found.v), policy=policy)
 
 
-def _find(member: Any, shared: Any, default: Any) -> Estimate:
+def _problem(mdp: MDP, policy: Array | None, temperature: Any) -> Problem:
+    soft = None if temperature is None else jnp.asarray(temperature, mdp.dtype)
+    return followed(mdp, policy)._replace(temperature=soft)
+
+
+def _begin(member: Any, shared: Any, _: Any, *, finish: bool = False) -> Estimate:
     (mdp, tables), (planner, stop, temperature) = member, shared
-    problem = followed(mdp, tables["policy"])
-    if temperature is not None:
-        problem = problem._replace(temperature=jnp.asarray(temperature, mdp.dtype))
+    problem = _problem(mdp, tables["policy"], temperature)
     v = None if tables["initial_v"] is None else tables["initial_v"].astype(mdp.dtype)
     if planner is None:
-        return _in_model(mdp, tables["policy"], default(problem, stop, v))
-    own = {name.removeprefix("method."): x for name, x in tables.items() if "." in name}
-    return by_planner(planner.with_fields(own), problem, stop, v)
-
-
-def _begin(member: Any, shared: Any, _: Any) -> Estimate:
-    return _find(member, shared, search.by_sweeps)
+        found = search.by_sweeps(problem, stop, v)
+    else:
+        own = {name.removeprefix("method."): x for name, x in tables.items() if "." in name}
+        found = by_planner(planner.with_fields(own), problem, stop, v)
+    return _in_model(
+        mdp, tables["policy"], search.finish(problem, stop, found) if finish else found
+    )
 
 
 def _resume(member: Any, shared: Any, _: Any) -> Estimate:
-    return _find(member[:2], shared, lambda *arguments: search.resume(*arguments, member[2]))
+    (mdp, policy, v, iterations), (stop, temperature) = member, shared
+    found = search.resume(_problem(mdp, policy, temperature), stop, v, iterations)
+    return _in_model(mdp, policy, found)
 
 
-def _differentiable(member: Any, shared: Any, _: Any) -> Estimate:
+def _differentiable(member: Any, shared: Any, index: Any) -> Estimate:
     mdp, policy, temperature = member[0], member[1]["policy"], shared[2]
-    found = _find(*lax.stop_gradient((member, shared)), search.search)
+    found = _begin(lax.stop_gradient(member), lax.stop_gradient(shared), index, finish=True)
     if temperature is not None:
         soft = jnp.asarray(temperature, mdp.dtype)
         v, q, policy = with_gradient_of(found[:3], _soft_answer, mdp, soft, found.v)

@@ -41,7 +41,11 @@ def chosen_planner(method: Any) -> Planner | None:
 
 
 def by_planner(planner: Planner, problem: Problem, stop: StopRule, v: Array | None) -> Estimate:
-    """Step `planner` from `v`, or from its own start, until the bound is met."""
+    """Step `planner` from `v`, or from its own start, until the bound is met or rounding stalls it.
+
+    On a periodic chain the rounding of every step adds up, and can hold value iteration `H` times
+    further from `v*` than a direct solve would be. The caller then finishes with exact solves.
+    """
     mdp = problem.mdp
     if v is None and any(x is not None for name, x in vars(planner).items() if "initial" in name):
         v = planner.init(mdp).v

@@ -1,0 +1,35 @@
+# Each target first installs what it needs into $(VENV). `make test PYTHON=... VENV=...` picks another.
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: verify test lint bench studies
+
+verify: $(VENV)/.base
+	$(BIN)/jaxrl-tab verify
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.speed.solving
+
+studies: $(VENV)/.base
+	$(BIN)/python -m benchmarks.studies.contraction
+	$(BIN)/python -m benchmarks.studies.cpi_bound
+
+$(BIN)/python:
+	python="$(or $(PYTHON),$$(sh tools/find-python))" && "$$python" -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[$*]'
+	touch $@ $(VENV)/.base

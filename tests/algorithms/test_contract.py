@@ -1,0 +1,69 @@
+"""What every algorithm promises, whatever it computes."""
+
+import jax
+import numpy as np
+import pytest
+
+import jaxrl_tab as jt
+from jaxrl_tab import algorithms
+from tests.models import build, random_arrays
+
+ALGORITHMS = [getattr(algorithms, name)() for name in algorithms.__all__]
+ALGORITHMS += [jt.CPI(step_size=0.3), jt.PolicyIteration(evaluation="krylov")]
+KEY = jax.random.key(0)
+MASK = np.array([[0, 1, 1], [1, 0, 1], [1, 1, 0], [0, 0, 1]], bool)
+
+pytestmark = pytest.mark.parametrize("algo", ALGORITHMS, ids=lambda algo: type(algo).__name__)
+
+
+def models(layout, batch=()):
+    P, R = random_arrays(0, 4, 3, batch)
+    # A masked action is stored with reward 0, which would beat every one of these.
+    return build(layout, P, R - 2, 0.9, action_mask=MASK)
+
+
+def four_steps(algo, mdp):
+    step = algo.bind(mdp)
+    keys = jax.random.split(KEY, 4)
+    return jax.lax.scan(lambda state, key: (step(state, key),) * 2, algo.init(mdp, KEY), keys)[1]
+
+
+def assert_close(found, expected):
+    jax.tree.map(
+        lambda x, y: np.testing.assert_allclose(x, y, rtol=1e-7, atol=1e-9), found, expected
+    )
+
+
+def test_one_result_eagerly_and_under_jit_vmap_and_either_layout(algo, x64):
+    mdps = models("dense", (2,))
+    batched = jax.jit(jax.vmap(four_steps, (None, 0)))(algo, mdps)
+    path = jax.tree.map(lambda x: x[1], batched)
+    assert_close(jax.jit(four_steps)(algo, models("successors", (2,))[1]), path)
+    start = algo.init(mdps[1], KEY)
+    first = algo.step(mdps[1], start, KEY)
+    assert_close(first, jax.tree.map(lambda x: x[0], path))
+    jax.tree.map(np.testing.assert_array_equal, algo.step(mdps[1], start, KEY), first)
+    policy = np.asarray(path.policy)
+    taken = policy > 0 if policy.ndim == 3 else np.eye(3, dtype=bool)[policy]
+    assert not (taken & ~MASK).any()
+    assert np.isfinite(path.v).all() and np.isfinite(np.asarray(path.q)[:, MASK]).all()
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_the_state_keeps_its_shapes_and_the_callers_precision(algo, wide):
+    with jax.enable_x64(wide):
+        start = jax.eval_shape(algo.init, models("dense"), KEY)
+        after = jax.eval_shape(algo.step, models("dense"), start, KEY)
+    assert after == start
+    assert start.v.dtype == (np.float64 if wide else np.float32)
+    assert (start.v.shape, start.q.shape) == ((4,), (4, 3))
+
+
+def test_new_numbers_need_no_new_trace(algo):
+    traces = []
+    init = jax.jit(lambda algo, mdp: traces.append(1) or algo.init(mdp, KEY))
+    init.eval_shape(algo, models("dense"))
+    init.eval_shape(jax.tree.map(lambda x: x * 2, algo), models("dense").replace(discount=0.5))
+    assert len(traces) == 1
+    with pytest.raises(AttributeError):
+        algo.initial_v = 0
