@@ -8,6 +8,7 @@ from scipy import sparse
 import jaxrl_tab as jt
 from benchmarks.speed import models
 from jaxrl_tab import ops
+from jaxrl_tab.ops import sparse_lu
 from jaxrl_tab.ops.bounds import extremes
 from tests.models import (
     LAYOUTS, V_STAR, build, chain, model_m, numpy_optimal_values, numpy_policy_values, random_arrays,
@@ -119,3 +120,13 @@ def test_extremes(numbers):
     x = np.array(numbers, np.float32)
     found = np.array(jax.jit(extremes)(x))
     assert np.isnan(found).any() if np.isnan(x).any() else found.tolist() == [x.min(), x.max()]
+
+
+@pytest.mark.parametrize("branching", [2, 4])
+def test_a_chain_that_mixes_well_is_not_factorised(x64, monkeypatch, branching):
+    """Its factors would fill in. A right side with one entry is the hard case for BiCGSTAB."""
+    factorised = []
+    monkeypatch.setattr(sparse_lu, "_superlu", lambda _: factorised.append(1) or np.zeros_like)
+    mdp = models.garnet(np.random.default_rng(0), 1, 5000, 1, branching).build(0.999)[0]
+    visits = ops.occupancy(mdp, np.zeros(5000, int), initial=np.eye(1, 5000)[0])
+    assert visits.sum() == pytest.approx(1, abs=1e-11) and not factorised

@@ -18,6 +18,7 @@ from jaxrl_tab.precision import dot
 _ELIMINATION_STATES = 40  # Below this, LAPACK's call costs more than its work.
 _DENSE_STATES = 256
 _KRYLOV_STEPS = 24
+_MOST_KRYLOV_STEPS = 96
 
 Solver = Callable[[Array, bool], Array]
 
@@ -126,7 +127,8 @@ def _sparse(chain: MDP, b: Array, transposed: bool, slow_mixing: Array | bool) -
     """BiCGSTAB for as long as it gains quickly, then a sparse factorisation if it is needed.
 
     The two complement each other: a chain that mixes well fills its factors in, and one with
-    sparse factors (a ring, a queue, a grid) mixes slowly.
+    sparse factors (a ring, a queue, a grid) mixes slowly. The first round that gains little is
+    followed by a look for a narrow band, which is cheap, and by longer rounds if there is none.
     """
     eps = jnp.finfo(b.dtype).eps
 
@@ -139,30 +141,35 @@ def _sparse(chain: MDP, b: Array, transposed: bool, slow_mixing: Array | bool) -
     def above_rounding(x: Array, size: Array, margin: float) -> Array:
         return size > margin * eps * (norm(x) + norm(b))
 
-    def refine(carry: Any) -> Any:
-        x, residual, size, _ = carry
-        step, _ = jax.scipy.sparse.linalg.bicgstab(
-            product, residual / size, tol=float(eps) ** 0.75, maxiter=_KRYLOV_STEPS
-        )
-        tried = x + size * step
-        left = b - product(tried)
-        better = norm(left) < size
-        kept = jax.tree.map(lambda *x: jnp.where(better, *x), (tried, left, norm(left)), carry[:3])
-        return *kept, norm(left) < size / 8
-
-    def on_host(x: Array, needed: Array, banded_only: bool) -> Array:
+    def on_host(b: Array, needed: Array, otherwise: Array, banded_only: bool) -> Array:
         # A loop that runs at most once: under `vmap`, `cond` would call the host for nothing.
         def call(carry: tuple[Array, Array]) -> tuple[Array, Array]:
             return solve_on_host(chain, b, carry[1], transposed, banded_only), jnp.array(False)
 
-        return lax.while_loop(lambda carry: carry[1], call, (x, needed))[0]
+        return lax.while_loop(lambda carry: carry[1], call, (otherwise, needed))[0]
 
-    x, residual = jnp.zeros_like(b), b
-    if slow_mixing is not False:
-        x = on_host(x, jnp.asarray(slow_mixing), banded_only=True)
-        x = jnp.where(jnp.isnan(x), 0, x)
-        residual = b - product(x)
-    start = (x, residual, norm(residual), jnp.array(True))
-    x, _, size, _ = lax.while_loop(lambda c: c[3] & above_rounding(c[0], c[2], 4), refine, start)
-    x = on_host(x, above_rounding(x, size, 64), banded_only=False)
+    def refine(carry: Any) -> Any:
+        x, residual, size, steps, band_tried = carry
+        unit, try_band = residual / size, ~band_tried & (slow_mixing | (steps > _KRYLOV_STEPS))
+        banded = on_host(unit, try_band, jnp.full_like(b, jnp.nan), banded_only=True)
+        solved = ~jnp.isnan(banded[0])
+        # From 0, BiCGSTAB breaks down at once if the right side has only a few entries.
+        scattered = jnp.sin(jnp.arange(len(b), dtype=b.dtype) ** 2) * abs(unit).mean()
+        step, _ = jax.scipy.sparse.linalg.bicgstab(
+            product, unit, scattered, tol=float(eps) ** 0.75, maxiter=jnp.where(solved, 0, steps)
+        )
+        tried = x + size * jnp.where(solved, banded, step)
+        left = b - product(tried)
+        better = norm(left) < size
+        kept = jax.tree.map(lambda *x: jnp.where(better, *x), (tried, left, norm(left)), carry[:3])
+        steps = jnp.where(norm(left) < size / 8, steps, 4 * steps)
+        return *kept, jnp.where(solved, _MOST_KRYLOV_STEPS + 1, steps), band_tried | try_band
+
+    def worth_refining(carry: Any) -> Array:
+        x, _, size, steps, _ = carry
+        return (steps <= _MOST_KRYLOV_STEPS) & above_rounding(x, size, 4)
+
+    start = (jnp.zeros_like(b), b, norm(b), jnp.int32(_KRYLOV_STEPS), jnp.array(False))
+    x, _, size, _, _ = lax.while_loop(worth_refining, refine, start)
+    x = on_host(b, above_rounding(x, size, 64), x, banded_only=False)
     return jnp.where(jnp.isfinite(size), x, jnp.nan)

@@ -14,8 +14,8 @@ from jaxrl_tab.mdp.layouts import all_outcomes
 
 _FILL_LIMIT = 40  # Past this many times the chain's entries, the factors are left incomplete.
 _REFINEMENTS = 20
-_NARROW, _WIDE = 12, 128  # Half-widths of a band that beats SuperLU always, and if it fits in:
-_BAND_BYTES = 2e8
+_NARROW = 12  # A band of this half-width always beats SuperLU.
+_WIDE, _BAND_BYTES = 128, 2e8  # So does a wider one, as long as it is small.
 
 Solve = Callable[[Any], Any]
 
