@@ -69,11 +69,12 @@ def forest(
     return MDP.from_successors(next_states, probs, rewards, discount, labels=labels)
 
 
-def river_swim(num_states: int = 6, *, discount: Any = 0.95) -> MDP:
+def river_swim(num_states: int = 6, *, discount: Any = 1.0) -> MDP:
     """RiverSwim as in Osband, Russo and Van Roy (2013): a small sure reward, and a large far one.
 
     Action 0 (left) always moves down, and pays 0.005 in state 0, the start. Action 1 (right) swims
-    against the current, and pays 1 in the last state.
+    against the current, and pays 1 in the last state. It is undiscounted and never ends, so solve
+    it with `horizon=` or `criterion="average"`, or give it a discount.
     """
     states = count("num_states", num_states, 2)
     require_outcomes(6 * states)

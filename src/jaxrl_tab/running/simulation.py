@@ -68,7 +68,7 @@ def simulate(
     steps, seeds = engine.count("steps", steps), engine.count("seeds", seeds)
     if horizon is None:
         limit, (policy, check) = None, checked_policy(mdp, policy)
-        rank, valid = 1 if is_deterministic(policy) else 2, check.spoil(np.ones(()), 0)
+        rank, valid = 1 if is_deterministic(policy) else 2, check.spoil(np.ones((), np.float32), 0)
         policy = check.xp.expand_dims(policy, -rank - 1)
     else:
         limit = np.int32(engine.count("horizon", horizon))
