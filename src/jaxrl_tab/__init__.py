@@ -2,6 +2,7 @@
 
 from jaxrl_tab import claims, engine, envs, ops
 from jaxrl_tab.algorithms import *  # noqa: F403
+from jaxrl_tab.analysis import *  # noqa: F403
 from jaxrl_tab.errors import InputError, ModelError, TooLargeError
 from jaxrl_tab.io import *  # noqa: F403
 from jaxrl_tab.mdp import MDP, Labels, Sampler, stack, uniform_policy

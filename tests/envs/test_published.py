@@ -44,7 +44,9 @@ def test_the_5x5_gridworld_of_sutton_and_barto():
 
 def test_the_gambler():
     sol = jt.solve(envs.gambler())
-    assert_digits(sol.v[[1, 25, 50, 75, 99]], "0.00206562 0.16000000 0.40000000 0.64000000 0.96433297")
+    assert_digits(
+        sol.v[[1, 25, 50, 75, 99]], "0.00206562 0.16000000 0.40000000 0.64000000 0.96433297"
+    )
     capital = np.arange(1, 100)
     assert (1 <= sol.policy[capital]).all()
     assert (sol.policy[capital] <= np.minimum(capital, 100 - capital)).all()
@@ -58,7 +60,9 @@ def test_jacks_car_rental():
     assert moves == [5, 5, 5, 5, 4, 4, 3, 3, 3, 3, 2, 2, 2, 2, 2, 1, 1, 1, 0, 0, 0]
     from_no_moves = jt.PolicyIteration(initial_policy=np.full(441, mdp.labels.actions.index(0)))
     metrics = {"policy": lambda _, state: state.policy}
-    policies = jt.run(from_no_moves, mdp, KEY, steps=5, records=5, metrics=metrics).metrics["policy"]
+    policies = jt.run(from_no_moves, mdp, KEY, steps=5, records=5, metrics=metrics).metrics[
+        "policy"
+    ]
     assert (policies[0] == sol.policy).all(-1).tolist() == [False, False, False, True, True]
 
 
@@ -117,7 +121,9 @@ def test_putermans_two_states():
     assert_digits(sol.v, "-8.57142857 -20.00000000")
     assert sol.policy.tolist() == [0, 0]
     metrics = {"v": lambda _, state: state.v}
-    v = jt.run(jt.ValueIteration(), mdp, KEY, steps=200, records=200, metrics=metrics).metrics["v"][0]
+    v = jt.run(jt.ValueIteration(), mdp, KEY, steps=200, records=200, metrics=metrics).metrics["v"][
+        0
+    ]
     changes = abs(np.diff(v, axis=0, prepend=0)).max(-1)
     iterations = 1 + np.argmax(changes < 0.01 * (1 - 0.95) / (2 * 0.95))
     assert iterations == 162

@@ -48,7 +48,9 @@ def test_each_member_is_its_model_with_padding(cases):
             live = ~options.get("terminal", np.zeros(s, bool))
             used = live[:, None] & options.get("action_mask", np.ones((s, a), bool))
             expected = np.zeros_like(ours)
-            expected[:s, :a, :s] = P * used[..., None] * live * ~options.get("terminated", np.False_)
+            expected[:s, :a, :s] = (
+                P * used[..., None] * live * ~options.get("terminated", np.False_)
+            )
             np.testing.assert_allclose(ours, expected, atol=1e-15)
             np.testing.assert_allclose(rewards[:s, :a][live], np.where(used, R, -np.inf)[live])
             assert (rewards[:s, a:] == -np.inf).all() and (rewards[terminal].max(-1) == 0).all()
