@@ -42,7 +42,7 @@ def test_rows_are_float64_distributions(name):
     assert P.dtype == R.dtype == np.float64
     assert P.min() >= 0
     assert abs(P.sum(-1) - 1).max() < 1e-15
-    assert 0 < R.min() and R.max() < 1
+    assert R.min() > 0 and R.max() < 1
     assert not jax.config.jax_enable_x64
 
 

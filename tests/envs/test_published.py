@@ -48,7 +48,7 @@ def test_the_gambler():
         sol.v[[1, 25, 50, 75, 99]], "0.00206562 0.16000000 0.40000000 0.64000000 0.96433297"
     )
     capital = np.arange(1, 100)
-    assert (1 <= sol.policy[capital]).all()
+    assert (sol.policy[capital] >= 1).all()
     assert (sol.policy[capital] <= np.minimum(capital, 100 - capital)).all()
 
 

@@ -43,7 +43,8 @@ def test_each_member_is_its_model_with_padding(cases):
     batch = jt.stack(model for model, *_ in cases)
     with jax.enable_x64(True):
         stacked = zip(*batch.to_dense(), batch.initial, batch.terminal, batch.discount, strict=True)
-        for (model, P, R, options), found in zip(cases, stacked, strict=True):
+        for (model, *arrays, options), found in zip(cases, stacked, strict=True):
+            P, R = arrays
             (s, a), (ours, rewards, initial, terminal, discount) = R.shape, map(np.asarray, found)
             live = ~options.get("terminal", np.zeros(s, bool))
             used = live[:, None] & options.get("action_mask", np.ones((s, a), bool))

@@ -113,7 +113,7 @@ def _chain(mdp: MDP, policy: Array) -> MDP:
 
 
 def _each(function: Any, mdp: MDP, policies: dict[str, Any], **tables: tuple[Any, int]) -> Any:
-    """`function` on each member, with its checked policies; `valid` is NaN if a traced one is bad."""
+    """`function` on each member, with checked policies; `valid` is NaN if a traced one is bad."""
     valid = np.ones((), np.float32)
     for name, given in policies.items():
         policy, check = checked_policy(mdp, given, rescale=True)

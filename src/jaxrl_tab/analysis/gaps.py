@@ -22,7 +22,7 @@ def action_gaps(
     minimize: bool = False,
     tol: Any = None,
 ) -> Any:
-    """`v*(s) - q*(s, a)` as `[..., s, a]`, or `[..., t, s, a]` with a horizon: what an action loses.
+    """`v*(s) - q*(s, a)` as `[..., s, a]`, or `[..., t, s, a]` with a horizon.
 
     It is inf for an action that is not allowed, and under average reward for one that lowers the
     gain. A gap that the solve cannot tell from 0 is exactly 0. The arguments are those of `solve`.

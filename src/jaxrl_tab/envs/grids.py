@@ -55,7 +55,8 @@ def gridworld(
     require_outcomes(directions.size * cells.size)
     places = np.flatnonzero(cells != "#")
     kinds, starts = cells[places], cells[places] == "S"
-    targets = moves.neighbours(*grid.shape, directions).T[places]
+    height, width = grid.shape
+    targets = moves.neighbours(height, width, directions).T[places]
     targets = np.where(cells[targets] == "#", places[:, None, None], targets)
     next_states = (np.cumsum(cells != "#", dtype=np.int32) - 1)[targets]
     pays = np.full(len(places), number("step_reward", step_reward))
@@ -74,7 +75,7 @@ def gridworld(
         discount,
         terminal=np.isin(kinds, list("GHC")),
         initial=starts / starts.sum() if starts.any() else None,
-        labels=Labels(None if len(places) == len(cells) else places, moves.ACTIONS),
+        labels=Labels(None if len(places) == len(cells) else places.tolist(), moves.ACTIONS),
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 ACTIONS = ("up", "right", "down", "left")
-_ROW_STEP, _COLUMN_STEP = np.int32([[-1, 0, 1, 0], [0, 1, 0, -1]])
+_ROW_STEP, _COLUMN_STEP = np.array([[-1, 0, 1, 0], [0, 1, 0, -1]], np.int32)
 # The direction `[k, a]` of each outcome: as meant, and to either side.
 SLIPS = (np.arange(4) + np.array([[0], [-1], [1]])) % 4
 
