@@ -82,6 +82,17 @@ def test_the_stationary_distribution_of_a_long_periodic_queue():
     assert abs(found - weights / weights.sum()).sum() < 1e-10
 
 
+def test_the_stationary_distribution_of_a_large_chain_that_mixes_well():
+    rng, states = np.random.default_rng(0), 30_000
+    targets, probs = rng.integers(states, size=(states, 1, 3)), rng.dirichlet([1] * 3, (states, 1))
+    mdp = jt.MDP.from_successors(targets, probs, np.zeros((states, 1)), 0.9)
+    expected = np.full(states, 1 / states)
+    for _ in range(300):
+        expected = np.bincount(targets.ravel(), (expected[:, None, None] * probs).ravel(), states)
+    found = analysis.stationary_distribution(mdp, np.zeros(states, int))
+    assert abs(found - expected).sum() < 1e-11
+
+
 @pytest.mark.parametrize("ratio", [0.5, 0.05, 0.02, 1e-3])
 def test_two_deep_wells_get_their_true_shares_or_a_refusal(ratio):
     up, down = np.repeat([0.4 * ratio, 0.4], 8), np.repeat([0.5, 0.4 * ratio], 8)
