@@ -1,15 +1,19 @@
 """The other criteria beside the peers: `python -m benchmarks.speed.criteria`.
 
 Models are built beforehand on both sides, and every answer is checked to be within 1e-6. A peer
-runs on a few members of a batch and its time is scaled. Arguments pick rows by their first words.
+runs on a few members of a batch and its time is scaled. Arguments pick rows by their first words,
+and the argument `memory` measures that in place of time.
 """
 
 import contextlib
 import copy
 import io
+import multiprocessing
+import resource
 import sys
 from unittest import mock
 
+import jax
 import mdptoolbox.mdp as toolbox
 import numpy as np
 from quantecon.markov import backward_induction
@@ -166,9 +170,29 @@ def compare(arrays, discount, options, field, make_peers):
     return first, times["ours"], peer, times[peer] * batch / len(members)
 
 
+def peak_memory(criterion):
+    """The peak of a fresh process that builds and solves a model of a million states, in MB."""
+    discount, options, *_ = CRITERIA[criterion]
+    sizes = {"num_states": 10**6, "num_actions": 4, "branching": 4}
+    if criterion == "total":
+        rng, shape = np.random.default_rng(0), tuple(sizes.values())
+        next_states = rng.integers(shape[0], size=shape, dtype=np.int32)
+        probs, ends = np.broadcast_to(0.25, shape), rng.random(shape[0]) < END_CHANCE
+        mdp = jt.MDP.from_successors(next_states, probs, -rng.random(shape[:2]), 1, terminal=ends)
+    else:
+        mdp = jt.envs.garnet(jax.random.key(0), discount=discount, **sizes)
+    jt.solve(mdp, tol=TOL, **options)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+
+
 def main(wanted):
     """Print the table."""
     print(harness.machine("quantecon", "mdpsolver", "pymdptoolbox"), end="\n\n")
+    if wanted == ["memory"]:
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            for criterion in CRITERIA:
+                print(f"{criterion}: {pool.apply(peak_memory, [criterion]):,.0f} MB")
+        return
     harness.print_row(["criterion", "models", "first call", "warm", "fastest peer", "ratio"], True)
     for criterion, (*setup, cases) in CRITERIA.items():
         for name, make in cases.items():

@@ -166,3 +166,4 @@ def test_gradients_match_the_closed_form_in_float32():
     np.testing.assert_allclose(by_rewards, [[2, 0], [0, 0]], rtol=1e-5)
     stuck = jnp.array(P).at[0, 0].set(jnp.array([1.0, 0]))
     assert np.isnan(run(stuck, jnp.array(R), 1.0)[0])
+    assert np.isnan(run(jnp.array(P), jnp.array(R), 0.9)[0])

@@ -52,7 +52,9 @@ def _solution(request: Request, causes: dict[Fault, str], found: Any, tables: An
 
 
 def _attach(chain: MDP, found: Total) -> Total:
-    return found._replace(v=total.with_gradient(chain, found.v))
+    # A traced discount could not be checked, and the total is the answer only if it is 1.
+    converged = found.converged & (chain.discount == 1)
+    return found._replace(v=total.with_gradient(chain, found.v), converged=converged)
 
 
 def _report_optimum(mdp: MDP, found: Total) -> tuple[Array, Array]:
