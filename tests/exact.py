@@ -63,4 +63,6 @@ class ExactModel:
 
 
 def distance(floats, fractions):
-    return max(abs(Fraction(float(x)) - y) for x, y in zip(floats.flat, fractions.flat, strict=True))
+    return max(
+        abs(Fraction(float(x)) - y) for x, y in zip(floats.flat, fractions.flat, strict=True)
+    )

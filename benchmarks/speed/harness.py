@@ -58,4 +58,5 @@ def machine(*packages: str) -> str:
         f"{name} {importlib.metadata.version(name)}" for name in ("jax", *packages)
     )
     device = jax.devices()[0].device_kind
-    return f"{processor}, {core_count()} cores, on {device}; Python {platform.python_version()}, {versions}"
+    hardware = f"{processor}, {core_count()} cores, on {device}"
+    return f"{hardware}; Python {platform.python_version()}, {versions}"

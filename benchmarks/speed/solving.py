@@ -76,7 +76,7 @@ def _memory(field):
 
 
 def _screen(name, connection):
-    """Send the time and the values of each peer that is named, from a process that may be killed."""
+    """Send the values and the time of each peer named, from a process that may be killed."""
     from benchmarks.speed import peers
 
     case = CASES[name]

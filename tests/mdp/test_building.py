@@ -32,10 +32,18 @@ def test_rows_near_1_are_rescaled(layout, row):
 @layouts
 @pytest.mark.parametrize(
     ("row", "total"),
-    [([0.75, 0.75], "1.5"), ([1.25, -0.25], "1"), ([np.nan, 1], "nan"), ([0.333] * 3, "0.999"), ([np.inf, 0], "inf")],
+    [
+        ([0.75, 0.75], "1.5"),
+        ([1.25, -0.25], "1"),
+        ([np.nan, 1], "nan"),
+        ([0.333] * 3, "0.999"),
+        ([np.inf, 0], "inf"),
+    ],
 )
 def test_other_rows_are_refused(layout, row, total):
-    with pytest.raises(jt.ModelError, match=f"state 1, action 0: the probabilities sum to {total},"):
+    with pytest.raises(
+        jt.ModelError, match=f"state 1, action 0: the probabilities sum to {total},"
+    ):
         build(layout, *with_row(row), 0.9)
 
 
@@ -130,7 +138,9 @@ def test_outcomes_with_one_next_state_add_up_for_planning_and_stay_apart_for_sam
 
 
 @pytest.mark.parametrize("matrix", [sparse.csr_matrix, sparse.coo_array, sparse.lil_matrix])
-@pytest.mark.parametrize("rewards", [R, R.ravel(), sparse.csr_array(np.repeat(R.reshape(4, 1), 2, 1))])
+@pytest.mark.parametrize(
+    "rewards", [R, R.ravel(), sparse.csr_array(np.repeat(R.reshape(4, 1), 2, 1))]
+)
 def test_scipy_matrices(matrix, rewards):
     mdp = jt.MDP.from_dense(matrix(P.reshape(4, 2)), rewards, 0.9)
     np.testing.assert_allclose(jt.solve(mdp).v, V_STAR[0.9], rtol=1e-8)
@@ -196,7 +206,9 @@ def test_shared_arrays_are_not_copied():
     np.testing.assert_allclose(by_hand[3], expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("index", [1, -1, np.s_[:1], np.s_[:, 2], [1, 0, 1], (0, 2), np.s_[..., ::2]])
+@pytest.mark.parametrize(
+    "index", [1, -1, np.s_[:1], np.s_[:, 2], [1, 0, 1], (0, 2), np.s_[..., ::2]]
+)
 def test_indexing_follows_numpy(index):
     probs, rewards = random_arrays(0, 3, 2, (2, 4))
     mdps = jt.MDP.from_dense(probs[:, :1], rewards, 0.9)

@@ -11,7 +11,14 @@ from jaxrl_tab import ops
 from jaxrl_tab.ops import sparse_lu
 from jaxrl_tab.ops.bounds import extremes
 from tests.models import (
-    LAYOUTS, V_STAR, build, chain, model_m, numpy_optimal_values, numpy_policy_values, random_arrays,
+    LAYOUTS,
+    V_STAR,
+    build,
+    chain,
+    model_m,
+    numpy_optimal_values,
+    numpy_policy_values,
+    random_arrays,
 )
 
 
@@ -48,7 +55,9 @@ def test_small_models_with_masks_and_endings(layout, seed, discount, random):
     weights = mask * rng.random((5, 3))
     policy = weights / weights.sum(-1, keepdims=True) if random else weights.argmax(-1)
     with jax.enable_x64(True):
-        assert_operators_match_numpy(build(layout, P, R, discount, action_mask=mask, **options), policy)
+        assert_operators_match_numpy(
+            build(layout, P, R, discount, action_mask=mask, **options), policy
+        )
 
 
 def with_a_hub(rng, _, states):
@@ -78,7 +87,9 @@ def test_every_way_to_solve_a_chain(x64, family, sizes):
 def test_a_slow_chain_without_a_narrow_band(x64):
     """A long queue that can break down, from anywhere, to state 0."""
     size = 3000
-    to = np.stack([np.arange(size) - 1, np.arange(size) + 1, np.zeros(size, int)], -1).clip(0, size - 1)
+    to = np.stack([np.arange(size) - 1, np.arange(size) + 1, np.zeros(size, int)], -1).clip(
+        0, size - 1
+    )
     probs = np.broadcast_to([0.4999, 0.5, 0.0001], (size, 1, 3))
     mdp = jt.MDP.from_successors(to[:, None], probs, np.sin(np.arange(size) / 99)[:, None], 0.9999)
     policy = np.zeros(size, int)

@@ -31,7 +31,10 @@ def assert_certified(solution, exact, tol):
     best = exact.optimal_values(solution.policy)
     bound = Fraction(float(solution.error_bound))
     assert distance(solution.v, best) <= bound
-    assert distance(solution.q, exact.q(best)) <= bound + abs(exact.q(best)).max() * np.finfo(solution.q.dtype).eps
+    assert (
+        distance(solution.q, exact.q(best))
+        <= bound + abs(exact.q(best)).max() * np.finfo(solution.q.dtype).eps
+    )
     assert max(best - exact.values(solution.policy)) <= 2 * bound
     assert tol is None or bound <= tol
 
@@ -85,7 +88,9 @@ def test_every_method_is_certified(method, kind, seed, discount):
 @given(**cases)
 def test_an_evaluation_is_certified(layout, kind, seed, discount):
     mdp, exact = both_models(layout, kind, seed, discount)
-    weights = np.random.default_rng(seed).integers(0, 4, (STATES, ACTIONS)) + np.eye(1, ACTIONS, dtype=int)
+    weights = np.random.default_rng(seed).integers(0, 4, (STATES, ACTIONS)) + np.eye(
+        1, ACTIONS, dtype=int
+    )
     answer = jt.evaluate(mdp, weights / weights.sum(-1, keepdims=True))
     assert distance(answer.v, exact.values(weights)) <= answer.error_bound
     assert answer.error_bound <= 1e-8 * max(abs(answer.v).max(), 1)

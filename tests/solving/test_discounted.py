@@ -122,8 +122,8 @@ def test_agreement_with_the_linear_program_and_its_dual(x64):
 def test_large_chains_that_hardly_mix(family, sizes):
     mdps = family(np.random.default_rng(0), 3, *sizes).build([0.5, 0.999, 0.9999])
     solution = jt.solve(mdps, tol=1e-6)
-    for v, P, R, discount in zip(solution.v, *mdps.to_dense(), [0.5, 0.999, 0.9999], strict=True):
-        np.testing.assert_allclose(v, numpy_optimal_values(P, R, discount), atol=1e-6, rtol=0)
+    for v, *model in zip(solution.v, *mdps.to_dense(), [0.5, 0.999, 0.9999], strict=True):
+        np.testing.assert_allclose(v, numpy_optimal_values(*model), atol=1e-6, rtol=0)
 
 
 def test_a_sparse_ring_of_200_000_states_stays_sparse():

@@ -9,7 +9,16 @@ from scipy import special
 import jaxrl_tab as jt
 from benchmarks.speed import models
 from tests.models import (
-    LAYOUTS, V_STAR, P, R, build, chain, model_m, numpy_optimal_values, numpy_policy_values, random_arrays,
+    LAYOUTS,
+    V_STAR,
+    P,
+    R,
+    build,
+    chain,
+    model_m,
+    numpy_optimal_values,
+    numpy_policy_values,
+    random_arrays,
 )
 
 
@@ -41,7 +50,9 @@ def test_an_uncertified_member_is_nan_unless_asked_for():
     def solve(mdp, throw):
         return jt.solve(mdp, tol=1e-3, throw=throw)
 
-    strict, lenient = (jax.jit(solve, static_argnums=1)(model_m([0.9, 0.9999]), x) for x in (True, False))
+    strict, lenient = (
+        jax.jit(solve, static_argnums=1)(model_m([0.9, 0.9999]), x) for x in (True, False)
+    )
     assert strict.converged.tolist() == [True, False]
     assert np.isnan(strict.v).tolist() == [[False, False], [True, True]]
     assert np.isfinite(lenient.v).all()

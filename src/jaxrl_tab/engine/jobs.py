@@ -1,13 +1,16 @@
 """A kernel for arguments of given types: its results' shapes, its chunks and its compiled code."""
 
+import contextlib
 import functools
 import math
+import operator
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxrl_tab import memory
+from jaxrl_tab.engine import one_kernel
 from jaxrl_tab.engine.kernels import Kernel
 from jaxrl_tab.engine.workers import core_count
 
@@ -54,18 +57,24 @@ class Job:
     def _padded(self, chunk: int) -> int:
         return math.ceil(chunk / self._block) * self._block
 
-    def _compile(self, chunk: int) -> Any:
+    def _lower(self, chunk: int, call: Any) -> Any:
         def flat(leaves: list[Any], positions: Any, count: Any) -> list[Any]:
             batched, shared = self._arguments.unflatten(leaves)
-            return jax.tree.leaves(
-                self.kernel.chunk(batched, shared, positions, count, self._block)
-            )
+            results = self.kernel.chunk(batched, shared, positions, count, self._block, call)
+            return jax.tree.leaves(results)
 
-        options: Any = {}
+        return jax.jit(flat).lower(self._types, _int32(self._padded(chunk)), _int32())
+
+    def _compile(self, chunk: int) -> Any:
+        if one_kernel.NEEDED and self._block > 1:
+            lowered = self._lower(chunk, one_kernel.call)
+            if one_kernel.is_possible(lowered):
+                with contextlib.suppress(jax.errors.JaxRuntimeError):
+                    return lowered.compile(one_kernel.COMPILER_OPTIONS)
+        options = {}
         if self.kernel.strategy == "map" and self._footprint < _SPLIT_BYTES:
             options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
-        lowered = jax.jit(flat).lower(self._types, _int32(self._padded(chunk)), _int32())
-        return lowered.compile(options)
+        return self._lower(chunk, operator.call).compile(options)
 
     def chunk_size(self, work: float) -> int:
         """The members of one call: few enough to fit in memory and to be shared among the cores."""

@@ -20,6 +20,7 @@ from jax import Array
 from jaxrl_tab.precision import dot
 
 UNROLLED = 16  # Up to this many terms, a sum or a choice is faster written out than reduced.
+_COMPARED_STATES = 40  # A scatter would keep XLA from making one kernel of a small model's loop.
 
 
 class Outcomes(NamedTuple):
@@ -225,9 +226,13 @@ class Successors:
     def matrix(self) -> Array:
         """The chance of going on to each next state, `[a, s, s']`."""
         _, actions, states = self.probs.shape
-        pairs = jnp.arange(actions)[:, None], jnp.arange(states)
-        matrix = jnp.zeros((actions, states, states), self.probs.dtype)
-        matrix = matrix.at[(*pairs, self.next_states)].add(self.probs, mode="promise_in_bounds")
+        if states <= _COMPARED_STATES:
+            hits = self.next_states[..., None] == jnp.arange(states, dtype=self.next_states.dtype)
+            matrix = jnp.where(hits, self.probs[..., None], 0).sum(0)
+        else:
+            entries = jnp.arange(actions)[:, None], jnp.arange(states), self.next_states
+            matrix = jnp.zeros((actions, states, states), self.probs.dtype)
+            matrix = matrix.at[entries].add(self.probs, mode="promise_in_bounds")
         if (extra := self.overflow) is None:
             return matrix
         return matrix.at[extra.action, extra.state, extra.next_state].add(extra.probs)

@@ -35,7 +35,7 @@ class Swept(NamedTuple):
     after: Array
     width: Array  # half the width of `after - before`
     rate: Array  # by how much each pair of the latest sweeps shrank it
-    count: Array
+    sweeps: Array
 
 
 def extrapolated_sweeps(
@@ -49,10 +49,12 @@ def extrapolated_sweeps(
     the test takes no further sweep. Blocks are even, so modes of period 2 shrink alike too.
     """
     discount = chain.discount
+    one = jnp.maximum(discount, 1)
 
     def twice(_: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
-        # Without the barrier, XLA would fuse the first sweep into every lookup of the second.
-        before = lax.optimization_barrier(sweep(chain, pair[1]))
+        # XLA would redo the first sweep inside each lookup of the second, unless it ends in an
+        # operation that XLA counts as costly. JAX 0.10 drops an optimisation barrier too early.
+        before = sweep(chain, pair[1]) / one
         return before, sweep(chain, before)
 
     def block(old: Swept) -> Swept:
@@ -75,12 +77,12 @@ def extrapolated_sweeps(
             after + ahead * (after - old.after),
             jnp.where(worthwhile, leap, width),
             rate,
-            old.count + count,
+            old.sweeps + count,
         )
 
     rewards = chain.reward_table[0]
     start = Swept(jnp.zeros_like(rewards), rewards, width, rate, jnp.int32(0))
-    swept: Swept = lax.while_loop(lambda s: (s.width > goal) & (s.count < limit), block, start)
+    swept: Swept = lax.while_loop(lambda s: (s.width > goal) & (s.sweeps < limit), block, start)
     return swept
 
 

@@ -1,6 +1,6 @@
 """The default search for an optimal policy: cheap sweeps first, exact solves if those are slow."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -59,10 +59,10 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
         )
         chain = change_chain(mdp, backup.policy, backup.residual)
         swept = extrapolated_sweeps(chain, can_end, width, pace.rate, goal, limit)
-        spent = pace.spent + swept.count + 2 * mdp.num_actions
-        # At the pace of this round, a settled policy would take `count * togo / gained` more.
+        spent = pace.spent + swept.sweeps + 2 * mdp.num_actions
+        # At the pace of this round, a settled policy would take `sweeps * togo / gained` more.
         gained, togo = jnp.log(width / swept.width), jnp.log(swept.width / goal)
-        stuck = settled & (spent > cost / 10) & (swept.count * togo > 2 * cost * gained)
+        stuck = settled & (spent > cost / 10) & (swept.sweeps * togo > 2 * cost * gained)
         hopeful = (spent < _SOLVES_TO_WAIT * cost) & ~stuck
         return backup.v + swept.after, _Pace(limit, swept.width, swept.rate, spent), hopeful
 

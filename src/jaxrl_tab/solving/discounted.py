@@ -121,12 +121,12 @@ def _differentiable(member: Any, shared: Any, index: Any) -> Estimate:
     return found._replace(v=v, q=q, policy=policy)
 
 
-def _policy_answer(mdp: MDP, policy: Array) -> tuple[Array, ...]:
+def _policy_answer(mdp: MDP, policy: Array) -> tuple[Array, Array]:
     v = chain_values(mdp.under(policy if is_deterministic(policy) else policy.astype(mdp.dtype)))
     return v, q_table(mdp, v)
 
 
-def _soft_answer(mdp: MDP, temperature: Array, v: Array) -> tuple[Array, ...]:
+def _soft_answer(mdp: MDP, temperature: Array, v: Array) -> tuple[Array, Array, Array]:
     """Two Newton steps from the fixed point, which have its first three derivatives."""
     backup = Backup.of(mdp, v, temperature)
     for _ in range(2):
