@@ -129,3 +129,18 @@ def test_gradients_match_finite_differences_with_several_classes(x64):
         step = 1e-5 * rng.normal(size=slope.shape)
         up, down = (run(*point[:i], point[i] + d, *point[i + 1 :])[0] for d in (step, -step))
         np.testing.assert_allclose((slope * step).sum(), (up - down) / 2, rtol=1e-5)
+
+
+def test_a_large_periodic_model_with_two_classes_and_one_wide_pair():
+    """Two rings that pay 1 and 3 once a lap, and a last state that enters either anywhere."""
+    lap = 1000
+    ring = np.arange(2 * lap)
+    state = np.r_[ring, np.full(2 * lap, 2 * lap)]
+    next_state = np.r_[ring // lap * lap + (ring + 1) % lap, ring]
+    probs = np.where(state < 2 * lap, 1, 0.5 / lap)
+    rewards = (state == 0) + 3.0 * (state == lap)
+    mdp = jt.MDP.from_outcomes(state, 0 * state, next_state, probs, rewards, 1.0)
+    found = solve(mdp, per_state=True)
+    gains = np.r_[np.repeat([1, 3], lap), 2] / lap
+    assert abs(found.gain - gains).max() <= found.error_bound < 1e-11
+    np.testing.assert_allclose(found.v[1:lap], (ring[1:lap] - (lap + 1) / 2) / lap, atol=1e-12)
