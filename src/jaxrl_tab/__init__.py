@@ -13,6 +13,7 @@ from jaxrl_tab.algorithms import (
     QValueIteration,
     RankOneValueIteration,
     ValueIteration,
+    features,
 )
 from jaxrl_tab.analysis import (
     action_gaps,
@@ -67,6 +68,7 @@ __all__ = [
     "engine",
     "envs",
     "evaluate",
+    "features",
     "from_function",
     "from_gymnasium",
     "from_pandas",

@@ -53,6 +53,11 @@ def test_a_run_does_not_depend_on_the_size_of_its_study(mdps):
         np.testing.assert_array_equal(single.metrics[name][:, 2::3], values[0, :1])
 
 
+def test_a_part_of_a_study_equals_that_part_of_the_whole(mdps):
+    part, whole = noisy(mdps[2:7], seeds=2, first_mdp=2, first_seed=1), noisy(mdps[:7], seeds=3)
+    np.testing.assert_array_equal(part.state.v, whole.state.v[2:, 1:])
+
+
 def test_step_t_gets_the_run_key_folded_with_t(mdps, x64):
     out = noisy(mdps[:5], seeds=2)
     key = jax.random.fold_in(jt.engine.run_key(KEY, member=3, seed=1), 11)

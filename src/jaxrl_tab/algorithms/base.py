@@ -42,6 +42,10 @@ class Algorithm:
         model = mdp.astype(mdp.dtype)
         return lambda state, key: self.step(model, state, key)
 
+    def metrics(self) -> dict[str, Any]:
+        """Metrics of this algorithm alone, for `run`: names and functions `(mdp, state)`."""
+        return {}
+
     def tables(self, mdp: MDP) -> dict[str, tuple[Any, int]]:
         """The arrays given for states and actions, checked against `mdp`, each with its rank.
 

@@ -94,27 +94,30 @@ class Metrics:
     """The metrics of a run: for each name, a built-in name or a function `(mdp, state)`."""
 
     items: tuple[tuple[str, Any], ...]
-    undiscounted: bool
+    own: tuple[str, ...]  # the names that the algorithm defines
+    undiscounted: bool = False
 
     @classmethod
-    def of(cls, metrics: Any, undiscounted: bool) -> "Metrics":
+    def of(cls, metrics: Any, algo: Any) -> "Metrics":
         """Read a name, a list of names, or a dict."""
         metrics = [metrics] if isinstance(metrics, str) else metrics or []
         if not isinstance(metrics, Mapping):
             if callable(metrics) or not all(isinstance(name, str) for name in metrics):
                 raise InputError("metrics must be names, or a dict from names to functions")
             metrics = {name: name for name in metrics}
+        own = tuple(algo.metrics()) if hasattr(algo, "metrics") else ()
+        known = dict.fromkeys((*BUILT_IN, *own))
         for metric in metrics.values():
-            if not callable(metric) and not (isinstance(metric, str) and metric in BUILT_IN):
+            if not callable(metric) and not (isinstance(metric, str) and metric in known):
                 raise InputError(
                     f"there is no metric {metric!r}; give a function (mdp, state) -> array or one "
-                    f"of {', '.join(BUILT_IN)}"
+                    f"of {', '.join(known)}"
                 )
-        return cls(tuple(metrics.items()), undiscounted)
+        return cls(tuple(metrics.items()), own)
 
     def uses(self, *names: str) -> bool:
         """Whether any of these built-in metrics is asked for."""
-        return any(metric in names for _, metric in self.items)
+        return any(metric in names and metric not in self.own for _, metric in self.items)
 
     def references(self, mdp: MDP, policy: Any) -> References:
         """The references of one MDP, given the policy under evaluation or `None`."""
@@ -125,10 +128,11 @@ class Metrics:
             optimal = values_of_optimum(mdp, self.undiscounted)
         return References(optimal, target)
 
-    def measure(self, mdp: MDP, state: Any, references: References) -> dict[str, Any]:
+    def measure(self, algo: Any, mdp: MDP, state: Any, references: References) -> dict[str, Any]:
         """Every metric at one state."""
         context = Context(mdp, state, references, self.undiscounted)
+        items = [(name, algo.metrics()[x] if x in self.own else x) for name, x in self.items]
         return {
             name: metric(mdp, state) if callable(metric) else BUILT_IN[metric](context)
-            for name, metric in self.items
+            for name, metric in items
         }

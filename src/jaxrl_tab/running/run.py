@@ -45,6 +45,8 @@ def run(
     records: int = 1,
     metrics: Any = (),
     dtype: Any = None,
+    first_mdp: int = 0,
+    first_seed: int = 0,
 ) -> RunResult:
     """Run `algo` on every MDP of a batch, once for each seed, and return NumPy.
 
@@ -61,6 +63,8 @@ def run(
         metrics: names ("q_error", "v_error", "suboptimality", "return", "residual"), or a dict from
             names to functions `(mdp, state) -> array`.
         dtype: float32 or float64, in place of the model's own.
+        first_mdp, first_seed: the position of the first MDP and the number of the first seed, to
+            run one part of a larger study.
     """
     if isinstance(algo, type) or not (hasattr(algo, "init") and hasattr(algo, "step")):
         raise InputError(
@@ -72,12 +76,16 @@ def run(
     records = engine.count("records", records, most=max(steps, 1))
     require_room(24 * records, f"{records:,} records", "ask for fewer")
     marks = np.arange(1, records + 1, dtype=np.int64) * steps // records
-    asked = Metrics.of(metrics, undiscounted=False)
+    asked = Metrics.of(metrics, algo)
     if asked.uses("q_error", "v_error", "suboptimality", "return"):
         asked = dataclasses.replace(asked, undiscounted=is_undiscounted(mdp, "an exact metric"))
     own = algo.tables(mdp) if isinstance(algo, Algorithm) else {}
     algo = algo.with_fields(dict.fromkeys(own)) if own else algo
     mdp, tables, batch = joined(mdp, **own)
+    first = tuple(
+        np.uint32(engine.count(name, value, least=0))
+        for name, value in (("first_mdp", first_mdp), ("first_seed", first_seed))
+    )
     references = References()
     if asked.uses("q_error", "v_error", "suboptimality"):
         exact = _References(asked, isinstance(algo, PolicyEvaluation))
@@ -88,7 +96,7 @@ def run(
     state, measured = engine.map_members(
         _Run(fixed, asked, batch, traced_steps),
         (mdp, tables, references),
-        (leaves, key, marks.astype(np.int32)),
+        (leaves, key, marks.astype(np.int32), first),
         (*batch, seeds),
         rank=len(batch),
         work=(steps + 10.0 * records) * (mdp.transition_size + 100),
@@ -136,14 +144,16 @@ class _Run:
     traced_steps: int | None  # A caller's `grad` needs loops of a fixed length.
 
     def __call__(self, member: Any, shared: Any, index: tuple[Array, ...]) -> Any:
-        (mdp, tables, references), (leaves, key, marks) = member, shared
+        (mdp, tables, references), (leaves, key, marks, first) = member, shared
         structure, fixed = self.algorithm
         algo = structure.unflatten(
             [x if y is None else y for x, y in zip(leaves, fixed, strict=True)]
         )
         algo = algo.with_fields(tables) if tables else algo
         position = jnp.ravel_multi_index(index[:-1], self.batch, mode="clip") if self.batch else 0
-        run_key = engine.run_key(key, position, index[-1])
+        run_key = engine.run_key(
+            key, first[0] + jnp.uint32(position), first[1] + jnp.uint32(index[-1])
+        )
         step = algo.bind(mdp) if hasattr(algo, "bind") else lambda *now: algo.step(mdp, *now)
 
         def advance(t: Array, state: Any) -> Any:
@@ -159,7 +169,7 @@ class _Run:
                     return lax.cond(start + i < stop, advance, lambda _, x: x, start + i, state)
 
                 state = lax.fori_loop(0, -(-self.traced_steps // len(marks)), if_due, state)
-            return state, self.metrics.measure(mdp, state, references)
+            return state, self.metrics.measure(algo, mdp, state, references)
 
         starts = jnp.concatenate([jnp.zeros(1, marks.dtype), marks[:-1]])
         return lax.scan(interval, algo.init(mdp, engine.init_key(run_key)), (starts, marks))
