@@ -53,12 +53,13 @@ def _as_lists(arrays, member, discount):
     lists = {"discount": discount, "rewards": arrays.rewards[member].tolist()}
     if arrays.next_states is None:
         return lists | {"tranMatWithZeros": arrays.probs[member].tolist()}
-    matrix = quantecon_model(arrays, member, discount).Q.tolil()
-    shape = arrays.rewards.shape[1:]
-    return lists | {
-        "tranMatProbs": matrix.data.reshape(shape).tolist(),
-        "tranMatColumns": matrix.rows.reshape(shape).tolist(),
-    }
+    columns, probs = arrays.next_states[member], arrays.probs[member]
+    if not probs.all() or not np.diff(np.sort(columns)).all():  # Spare it zeros and repeats.
+        matrix = quantecon_model(arrays, member, discount).Q
+        matrix.eliminate_zeros()
+        rows = matrix.tolil()
+        columns, probs = (x.reshape(probs.shape[:2]) for x in (rows.rows, rows.data))
+    return lists | {"tranMatProbs": probs.tolist(), "tranMatColumns": columns.tolist()}
 
 
 SOLVERS = {

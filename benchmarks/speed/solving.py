@@ -7,6 +7,7 @@ exit status is 1 if a case falls below its required ratio or above twice its dat
 """
 
 import argparse
+import gc
 import json
 import multiprocessing
 import os
@@ -15,6 +16,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent import futures
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,50 +77,46 @@ def _memory(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def _screen(name, connection):
-    """Send the values and the time of each peer named, from a process that may be killed."""
+def _trial(call, connection):
+    getattr(call, "reset", lambda: None)()
+    connection.send("ready")
+    started = time.perf_counter()
+    values = np.array(call())
+    connection.send((time.perf_counter() - started, values))
+
+
+def _screen(name, values):
+    """The time of each peer method that agrees with `values`. Each runs in a fork, to be cut off."""
     from benchmarks.speed import peers
 
-    case = CASES[name]
-    arrays, members = _arrays(case), range(case.peer_members)
-    for peer in iter(connection.recv, None):
-        call = peers.SOLVERS[peer](arrays, members, case.discount, TOL)
-        getattr(call, "reset", lambda: None)()
-        connection.send("ready")
-        started = time.perf_counter()
-        values = np.array(call())
-        first = time.perf_counter() - started
-        connection.send((first, values))
-        # The first call may have compiled.
-        connection.send(min(first, harness.seconds(call)))
-
-
-def fastest_peer(name, values):
-    """The quickest peer method whose values agree with `values`; slow ones are cut off."""
-    from benchmarks.speed import peers
-
-    context, times, process = multiprocessing.get_context("spawn"), {}, None
-    for peer in peers.SOLVERS:
-        if process is None:
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_screen, args=(name, theirs), daemon=True)
-            process.start()
-        ours.send(peer)
+    gc.disable()  # It would spend most of the time on mdpsolver's lists.
+    case, context, times = CASES[name], multiprocessing.get_context("fork"), {}
+    arrays, tiny = _arrays(case), case.family(np.random.default_rng(0), 1, 16, *case.sizes[2:])
+    for peer, solver in peers.SOLVERS.items():
+        if peer.startswith("QuantEcon"):
+            solver(tiny, [0], 0.5, TOL)()  # Numba compiles here.
+        ours, theirs = context.Pipe()
+        call = solver(arrays, range(case.peer_members), case.discount, TOL)
+        process = context.Process(target=_trial, args=(call, theirs))
+        process.start()
         ours.recv()
-        if not ours.poll(min(10, 3 + 2 * min(times.values(), default=10))):
-            process.kill()
-            process = None
-            continue
-        error, taken = abs(ours.recv()[1] - values).max(), ours.recv()
-        if error <= 2 * TOL:
-            times[peer] = taken
-        else:
-            print(f"{name}: {peer} is left out, being off by {error:.2g}", file=sys.stderr)
-    if process is not None:
+        if ours.poll(min(5, 0.2 + 2 * min(times.values(), default=5))):
+            taken, found = ours.recv()
+            if (error := abs(found - values).max()) <= 2 * TOL:
+                times[peer] = taken
+            else:
+                print(f"{name}: {peer} is left out, being off by {error:.2g}", file=sys.stderr)
         process.kill()
+    return times
+
+
+def fastest_peers(name, values):
+    """The quickest peer method whose values agree with `values`, and any that come close."""
+    with futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as without_threads:
+        times = without_threads.submit(_screen, name, values).result()
     if not times:
         raise SystemExit(f"{name}: no peer agrees with jaxrl_tab")
-    return min(times, key=times.get)
+    return [peer for peer in times if times[peer] <= 1.5 * min(times.values())]
 
 
 def measure(name, rounds):
@@ -137,15 +135,19 @@ def measure(name, rounds):
 
     from benchmarks.speed import peers
 
-    peer = fastest_peer(name, solution.v[: case.peer_members])
-    sides = {
-        "peer": peers.SOLVERS[peer](arrays, range(case.peer_members), case.discount, TOL),
+    rivals = {
+        peer: peers.SOLVERS[peer](arrays, range(case.peer_members), case.discount, TOL)
+        for peer in fastest_peers(name, solution.v[: case.peer_members])
+    }
+    ours = {
         "solve": lambda: jt.solve(mdp, tol=TOL),
         "from_numpy": lambda: jt.solve(arrays.build(case.discount), tol=TOL).v,
     }
-    harness.seconds(sides["peer"])
-    times = harness.best_times(sides, rounds)
-    times["peer"] *= case.sizes[0] / case.peer_members
+    for call in rivals.values():
+        harness.seconds(call)
+    times = harness.best_times(rivals | ours, rounds)
+    peer = min(rivals, key=times.get)
+    times["peer"] = times[peer] * case.sizes[0] / case.peer_members
     data = sum(x.nbytes for x in jax.tree.leaves((mdp, solution)))
     return times | {"name": peer, "first_call": first_call, "peak": peak, "data": data}
 
