@@ -86,7 +86,7 @@ def _trial(call, connection):
 
 
 def _screen(name, values):
-    """The time of each peer method that agrees with `values`. Each runs in a fork, to be cut off."""
+    """The time of each peer method that agrees with `values`; slow ones are cut off."""
     from benchmarks.speed import peers
 
     gc.disable()  # It would spend most of the time on mdpsolver's lists.
