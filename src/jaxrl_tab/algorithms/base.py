@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxrl_tab.algorithms.grid import unless_swept
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import is_deterministic
@@ -103,6 +104,8 @@ def algorithm(cls: type[A]) -> type[A]:
     with `metadata={"static": True}` choose code or fix a shape, and belong to the structure.
     """
     made: Any = dataclasses.dataclass(frozen=True, kw_only=True, eq=False)(cls)
+    if hasattr(made, "__post_init__"):
+        made.__post_init__ = unless_swept(made.__post_init__)
     fields = dataclasses.fields(made)
 
     def flatten(self: A) -> tuple[Any, Any]:

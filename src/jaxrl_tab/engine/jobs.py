@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxrl_tab import memory
 from jaxrl_tab.engine import one_kernel
+from jaxrl_tab.engine.devices import sharded
 from jaxrl_tab.engine.kernels import Kernel
 from jaxrl_tab.engine.workers import core_count
 
@@ -38,8 +39,10 @@ class Job:
     so that a member gives the same bits in any batch.
     """
 
-    def __init__(self, kernel: Kernel, structure: Any, types: tuple[Any, ...]) -> None:
-        self.kernel = kernel
+    def __init__(
+        self, kernel: Kernel, structure: Any, types: tuple[Any, ...], devices: int
+    ) -> None:
+        self.kernel, self.devices = kernel, devices
         self._arguments: Any = structure
         self._types = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in types]
         batched, shared = structure.unflatten(self._types)
@@ -48,14 +51,15 @@ class Job:
         self.results = jax.tree.leaves(results)
         self.structure: Any = jax.tree.structure(results)
         self.result_bytes = max(_bytes(results), 1)
-        self._footprint = _bytes(member) + self.result_bytes
+        self.footprint = _bytes(member) + self.result_bytes
         self._block = 1
-        if kernel.strategy == "map" and 4 * self._footprint <= _BLOCK_BYTES:
-            self._block = min(int(_BLOCK_BYTES / self._footprint), _BLOCK_MEMBERS)
+        if kernel.strategy == "map" and 4 * self.footprint <= _BLOCK_BYTES:
+            self._block = min(int(_BLOCK_BYTES / self.footprint), _BLOCK_MEMBERS)
         self.compiled = functools.cache(self._compile)
 
     def _padded(self, chunk: int) -> int:
-        return math.ceil(chunk / self._block) * self._block
+        unit = self._block * self.devices
+        return math.ceil(chunk / unit) * unit
 
     def _lower(self, chunk: int, call: Any) -> Any:
         def flat(leaves: list[Any], positions: Any, count: Any) -> list[Any]:
@@ -63,7 +67,8 @@ class Job:
             results = self.kernel.chunk(batched, shared, positions, count, self._block, call)
             return jax.tree.leaves(results)
 
-        return jax.jit(flat).lower(self._types, _int32(self._padded(chunk)), _int32())
+        jitted = jax.jit(flat) if self.devices == 1 else sharded(flat, self.devices)
+        return jitted.lower(self._types, _int32(self._padded(chunk)), _int32())
 
     def _compile(self, chunk: int) -> Any:
         if one_kernel.NEEDED and self._block > 1:
@@ -72,7 +77,7 @@ class Job:
                 with contextlib.suppress(jax.errors.JaxRuntimeError):
                     return lowered.compile(one_kernel.COMPILER_OPTIONS)
         options = {}
-        if self.kernel.strategy == "map" and self._footprint < _SPLIT_BYTES:
+        if self.kernel.strategy == "map" and self.footprint < _SPLIT_BYTES:
             options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
         return self._lower(chunk, operator.call).compile(options)
 
@@ -80,8 +85,8 @@ class Job:
         """The members of one call: few enough to fit in memory and to be shared among the cores."""
         total = math.prod(self.kernel.shape)
         if self.kernel.strategy == "vmap":
-            most = max(int(memory.device_bytes() / 4 / _WORKING_COPIES / self._footprint), 1)
-            return math.ceil(total / math.ceil(total / most))
+            most = max(int(memory.device_bytes() / 4 / _WORKING_COPIES / self.footprint), 1)
+            return math.ceil(total / math.ceil(total / most / self.devices))
         shares = 1 if total * work < _INLINE_WORK else _CHUNKS_PER_CORE * core_count()
         return max(min(math.ceil(total / shares), int(_CHUNK_BYTES / self.result_bytes)), 1)
 

@@ -5,12 +5,13 @@ import functools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxrl_tab import memory
+from jaxrl_tab.engine.devices import replicated
 from jaxrl_tab.engine.jobs import Job, cached_job
 from jaxrl_tab.engine.kernels import Kernel, MemberFunction
 from jaxrl_tab.engine.progress import Progress
@@ -24,12 +25,25 @@ _settings: contextvars.ContextVar[tuple[str | None, int | None]]
 _settings = contextvars.ContextVar("engine_settings", default=(None, None))
 
 
+class Cost(NamedTuple):
+    """What one member of a job takes: rough operations, and bytes for it and for its result."""
+
+    work: float
+    member_bytes: int
+    result_bytes: int
+
+
+_rehearsed: contextvars.ContextVar[list[Cost] | None]
+_rehearsed = contextvars.ContextVar("engine_rehearsal", default=None)
+
+
 @contextmanager
 def configure(*, strategy: str | None = None, chunk_size: int | None = None) -> Iterator[None]:
     """Override the engine's choices inside a `with` block.
 
     `strategy="map"` runs members one by one on every core, and is the default on a CPU.
-    `strategy="vmap"` runs a chunk side by side, and is the default on an accelerator.
+    `strategy="vmap"` runs a chunk side by side, and is the default on an accelerator. It shares
+    each chunk among all local devices.
     """
     if strategy not in (None, "map", "vmap"):
         raise InputError(f'strategy must be "map" or "vmap", not {strategy!r}')
@@ -40,6 +54,25 @@ def configure(*, strategy: str | None = None, chunk_size: int | None = None) -> 
         yield
     finally:
         _settings.reset(token)
+
+
+def settings() -> dict[str, Any]:
+    """The arguments of the `configure` block that the caller is in."""
+    return dict(zip(("strategy", "chunk_size"), _settings.get(), strict=True))
+
+
+@contextmanager
+def rehearsal() -> Iterator[list[Cost]]:
+    """Inside this block, jobs are traced but not compiled or run, and their results are zeros.
+
+    That shows their errors, the shapes of their results, and their costs, which the list collects.
+    """
+    costs: list[Cost] = []
+    token = _rehearsed.set(costs)
+    try:
+        yield costs
+    finally:
+        _rehearsed.reset(token)
 
 
 def count(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
@@ -91,8 +124,13 @@ def map_members(
     if math.prod(shape) >= 2**31:
         raise TooLargeError(f"a batch of shape {shape} has 2**31 members or more; run it in parts")
     with float64():
-        job = cached_job(kernel, structure, tuple(jax.typeof(leaf) for leaf in leaves))
-        if total > 1:
+        # The cores of a CPU are shared by threads, and a result on a device must be on one.
+        spread = strategy == "vmap" and not on_device
+        devices = min(jax.local_device_count(), math.prod(shape)) if spread else 1
+        job = cached_job(kernel, structure, tuple(jax.typeof(leaf) for leaf in leaves), devices)
+        if devices > 1:
+            leaves = replicated(leaves, devices)
+        elif total > 1:
             # Each chunk would otherwise copy NumPy arguments to the device again.
             leaves = [
                 jax.device_put(x) if np.size(x) > 64 and isinstance(x, np.ndarray) else x
@@ -106,7 +144,10 @@ def map_members(
         positions = np.arange(total, dtype=np.int32) if only is None else np.int32(only)
         chunk = min(chunk or job.chunk_size(work), math.prod(shape))
         run = functools.partial(job.run, leaves, chunk)
-        if on_device and strategy == "vmap":
+        if (costs := _rehearsed.get()) is not None:
+            costs.append(Cost(work, job.footprint - job.result_bytes, job.result_bytes))
+            flat = [np.zeros((total, *x.shape), x.dtype) for x in job.results]
+        elif on_device and strategy == "vmap":
             flat = _gather_on_device(run, positions, chunk)
         else:
             workers = core_count() if strategy == "map" else 1

@@ -1,0 +1,40 @@
+"""One process with four devices, as a machine with several accelerators has, beside this one."""
+
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+
+import jaxrl_tab as jt
+from tests.study.toys import KEY, Noisy, garnets
+
+
+def device_of(_member, _shared, _index):
+    return jax.lax.axis_index("members")
+
+
+def results():
+    mdps = garnets(7)
+    out = jt.run(Noisy(0.5), mdps, KEY, steps=20, seeds=3, records=2, metrics="v_error")
+    return {"v": jt.solve(mdps, tol=1e-10).v, "error": out.metrics["v_error"]}
+
+
+def on_four_devices(path):
+    with jt.engine.configure(strategy="vmap"):
+        shared = {f"vmap {name}": x for name, x in results().items()}
+        devices = jt.engine.map_members(device_of, None, (), (7,))
+    np.savez(path, devices=devices, **results(), **shared)
+
+
+def test_four_devices_share_the_members_and_agree_with_one(tmp_path):
+    script = "import sys, tests.engine.test_devices as t; t.on_four_devices(sys.argv[1])"
+    flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4", "JAX_PLATFORMS": "cpu"}
+    path, root = tmp_path / "four.npz", os.path.join(os.path.dirname(__file__), "..", "..")
+    subprocess.run([sys.executable, "-c", script, path], env=os.environ | flags, cwd=root, check=True)
+    four = np.load(path)
+    assert four["devices"].tolist() == [0, 0, 1, 1, 2, 2, 3]
+    for name, one in results().items():
+        np.testing.assert_array_equal(four[name], one)
+        np.testing.assert_allclose(four[f"vmap {name}"], one, rtol=0, atol=2e-10)
