@@ -15,6 +15,7 @@ from jaxrl_tab.algorithms import (
     ValueIteration,
     features,
 )
+from jaxrl_tab.algorithms.grid import grid
 from jaxrl_tab.analysis import (
     action_gaps,
     bias_span,
@@ -74,6 +75,7 @@ __all__ = [
     "from_pandas",
     "from_pymdptoolbox",
     "from_quantecon",
+    "grid",
     "load",
     "mismatch_coefficient",
     "ops",

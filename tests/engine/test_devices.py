@@ -3,16 +3,17 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
-import jax
 import numpy as np
 
 import jaxrl_tab as jt
+from jaxrl_tab.engine.jobs import Job
 from tests.study.toys import KEY, Noisy, garnets
 
 
-def device_of(_member, _shared, _index):
-    return jax.lax.axis_index("members")
+def position(_member, _shared, index):
+    return index[0]
 
 
 def results():
@@ -24,17 +25,22 @@ def results():
 def on_four_devices(path):
     with jt.engine.configure(strategy="vmap"):
         shared = {f"vmap {name}": x for name, x in results().items()}
-        devices = jt.engine.map_members(device_of, None, (), (7,))
-    np.savez(path, devices=devices, **results(), **shared)
+        chunks, run = [], Job.run
+        with mock.patch.object(Job, "run", lambda *args: chunks.append(run(*args)) or chunks[-1]):
+            jt.engine.map_members(position, None, (), (8,))
+    shards = {shard.device.id: shard.data for shard in chunks[0][0].addressable_shards}
+    np.savez(path, shards=[shards[i] for i in range(4)], **results(), **shared)
 
 
 def test_four_devices_share_the_members_and_agree_with_one(tmp_path):
     script = "import sys, tests.engine.test_devices as t; t.on_four_devices(sys.argv[1])"
     flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4", "JAX_PLATFORMS": "cpu"}
     path, root = tmp_path / "four.npz", os.path.join(os.path.dirname(__file__), "..", "..")
-    subprocess.run([sys.executable, "-c", script, path], env=os.environ | flags, cwd=root, check=True)
+    subprocess.run(
+        [sys.executable, "-c", script, path], env=os.environ | flags, cwd=root, check=True
+    )
     four = np.load(path)
-    assert four["devices"].tolist() == [0, 0, 1, 1, 2, 2, 3]
+    assert four["shards"].tolist() == [[0, 1], [2, 3], [4, 5], [6, 7]]
     for name, one in results().items():
         np.testing.assert_array_equal(four[name], one)
         np.testing.assert_allclose(four[f"vmap {name}"], one, rtol=0, atol=2e-10)

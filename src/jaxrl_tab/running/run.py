@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxrl_tab import engine
 from jaxrl_tab.algorithms import PolicyEvaluation
 from jaxrl_tab.algorithms.base import Algorithm
+from jaxrl_tab.algorithms.grid import holds_grid
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP, uniform_policy
 from jaxrl_tab.mdp.model import checked_model
@@ -66,6 +67,8 @@ def run(
         first_mdp, first_seed: the position of the first MDP and the number of the first seed, to
             run one part of a larger study.
     """
+    if holds_grid(algo):
+        raise InputError("run takes one value for each hyper-parameter; give a grid to sweep")
     if isinstance(algo, type) or not (hasattr(algo, "init") and hasattr(algo, "step")):
         raise InputError(
             f"algo must be an object with init and step, such as ValueIteration(), not {algo!r}"
