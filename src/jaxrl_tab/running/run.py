@@ -18,6 +18,7 @@ from jaxrl_tab.mdp.model import checked_model
 from jaxrl_tab.memory import require_room
 from jaxrl_tab.ops.values import is_undiscounted
 from jaxrl_tab.precision import float_dtype, is_traced
+from jaxrl_tab.running.leaves import split_numbers, with_numbers
 from jaxrl_tab.running.metrics import Metrics, References
 from jaxrl_tab.solving.request import joined
 
@@ -94,7 +95,7 @@ def run(
         exact = _References(asked, isinstance(algo, PolicyEvaluation))
         work = 200.0 * mdp.transition_size
         references = engine.map_members(exact, (mdp, tables.get("policy")), (), batch, work=work)
-    leaves, fixed = _split(algo)
+    leaves, fixed = split_numbers(algo)
     traced_steps = steps if is_traced(mdp, tables, key, leaves) else None
     state, measured = engine.map_members(
         _Run(fixed, asked, batch, traced_steps),
@@ -106,23 +107,6 @@ def run(
         description="run",
     )
     return RunResult(state, {name: measured[name] for name, _ in asked.items}, marks)
-
-
-def _split(algo: Any) -> tuple[list[Any], Any]:
-    """The numbers of an algorithm, which are traced, and the rest, which is compiled in."""
-    leaves, structure = jax.tree.flatten(algo)
-    numeric = [isinstance(x, jax.Array | np.ndarray | np.generic | int | float) for x in leaves]
-    fixed = tuple(None if is_number else x for x, is_number in zip(leaves, numeric, strict=True))
-    try:
-        hash(fixed)
-    except TypeError:
-        raise InputError(
-            f"{type(algo).__name__} must be a pytree (a NamedTuple, or a registered dataclass)"
-        ) from None
-    return [x if is_number else None for x, is_number in zip(leaves, numeric, strict=True)], (
-        structure,
-        fixed,
-    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,10 +132,7 @@ class _Run:
 
     def __call__(self, member: Any, shared: Any, index: tuple[Array, ...]) -> Any:
         (mdp, tables, references), (leaves, key, marks, first) = member, shared
-        structure, fixed = self.algorithm
-        algo = structure.unflatten(
-            [x if y is None else y for x, y in zip(leaves, fixed, strict=True)]
-        )
+        algo = with_numbers(self.algorithm, leaves)
         algo = algo.with_fields(tables) if tables else algo
         position = jnp.ravel_multi_index(index[:-1], self.batch, mode="clip") if self.batch else 0
         run_key = engine.run_key(
