@@ -1,6 +1,9 @@
 """Algorithms as pure steps on one MDP."""
 
 from jaxrl_tab.algorithms.conservative.cpi import CPI
+from jaxrl_tab.algorithms.control.monte_carlo import MonteCarloControl
+from jaxrl_tab.algorithms.control.q_learning import DoubleQLearning, QLearning
+from jaxrl_tab.algorithms.control.sarsa import SARSA, ExpectedSARSA
 from jaxrl_tab.algorithms.planning.anchored import AnchoredValueIteration
 from jaxrl_tab.algorithms.planning.anderson import AndersonValueIteration
 from jaxrl_tab.algorithms.planning.gauss_seidel import GaussSeidel
@@ -10,16 +13,27 @@ from jaxrl_tab.algorithms.planning.policy_evaluation import PolicyEvaluation
 from jaxrl_tab.algorithms.planning.policy_iteration import PolicyIteration
 from jaxrl_tab.algorithms.planning.rank_one import RankOneValueIteration
 from jaxrl_tab.algorithms.planning.value_iteration import QValueIteration, ValueIteration
+from jaxrl_tab.algorithms.prediction.lstd import LSTD
+from jaxrl_tab.algorithms.prediction.monte_carlo import MonteCarlo
+from jaxrl_tab.algorithms.prediction.td import TD
 
 __all__ = [
     "CPI",
+    "LSTD",
+    "SARSA",
+    "TD",
     "AnchoredValueIteration",
     "AndersonValueIteration",
+    "DoubleQLearning",
+    "ExpectedSARSA",
     "GaussSeidel",
     "ModifiedPolicyIteration",
     "MomentumValueIteration",
+    "MonteCarlo",
+    "MonteCarloControl",
     "PolicyEvaluation",
     "PolicyIteration",
+    "QLearning",
     "QValueIteration",
     "RankOneValueIteration",
     "ValueIteration",

@@ -19,8 +19,8 @@ from jaxrl_tab.precision import is_traced
 
 A = TypeVar("A", bound="Algorithm")
 
-_TABLE_RANKS = {"initial_v": 1, "initial_q": 2}
-_POLICIES = ("policy", "initial_policy")
+_TABLE_RANKS = {"initial_v": 1, "initial_q": 2, "model_q": 2}
+_POLICIES = ("policy", "initial_policy", "behaviour")
 
 
 class Algorithm:
@@ -43,6 +43,10 @@ class Algorithm:
         model = mdp.astype(mdp.dtype)
         return lambda state, key: self.step(model, state, key)
 
+    def target_policy(self, mdp: MDP) -> Array | None:
+        """The policy whose values it should reach; `None` if those are the optimal values."""
+        return None
+
     def metrics(self) -> dict[str, Any]:
         """Metrics of this algorithm alone, for `run`: names and functions `(mdp, state)`."""
         return {}
@@ -54,9 +58,11 @@ class Algorithm:
         """
         if self.needs_discount:
             require_discounted(mdp, type(self).__name__)
-        tables = {}
+        tables, shape = {}, (mdp.num_states, mdp.num_actions)
         for name, given in vars(self).items():
             if name in _TABLE_RANKS and given is not None:
+                if np.ndim(given) == 0:
+                    given = given * np.ones(shape[: _TABLE_RANKS[name]], np.int8)
                 tables[name] = (
                     checked_table(mdp, name, given, _TABLE_RANKS[name]),
                     _TABLE_RANKS[name],
@@ -92,7 +98,7 @@ class Algorithm:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if isinstance(value, list | tuple | np.ndarray) and not is_traced(value):
+            if type(value) in (list, tuple, np.ndarray) and not is_traced(value):
                 vars(self)[name] = np.array(value)
 
 

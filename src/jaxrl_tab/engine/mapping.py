@@ -75,6 +75,16 @@ def rehearsal() -> Iterator[list[Cost]]:
         _rehearsed.reset(token)
 
 
+def is_rehearsal() -> bool:
+    """Whether results are the zeros of a `rehearsal`."""
+    return _rehearsed.get() is not None
+
+
+def runs_on_cores() -> bool:
+    """Whether members run one by one on a CPU."""
+    return jax.default_backend() == "cpu" and _settings.get()[0] != "vmap"
+
+
 def count(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
     """`value` as an int within limits. A float such as `1e5` is welcome if it is whole."""
     try:

@@ -1,10 +1,13 @@
 """Sampled outcomes of one model, from tables that are built once."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxrl_tab.mdp.layouts import Outcomes, all_outcomes
@@ -40,11 +43,13 @@ class Sampler(NamedTuple):
         cumulative = running_sums(_chances(regular).reshape(pairs, -1))
         outcomes, totals = all_outcomes(mdp.transitions), cumulative[:, -1]
         if extra is None:
-            return cls(mdp, outcomes, cumulative, totals, None, None)
+            return cls(mdp, outcomes, _shares(cumulative, totals[:, None]), totals, None, None)
         pair = extra.state * mdp.num_actions + extra.action
         running = totals[pair] + _cumsum_by_run(pair, _chances(extra))
         bounds = jnp.searchsorted(pair, jnp.arange(pairs + 1, dtype=pair.dtype))
-        return cls(mdp, outcomes, cumulative, totals.at[pair].max(running), running, bounds)
+        totals = totals.at[pair].max(running)
+        cumulative, running = _shares(cumulative, totals[:, None]), _shares(running, totals[pair])
+        return cls(mdp, outcomes, cumulative, totals, running, bounds)
 
     @property
     def num_levels(self) -> int:
@@ -55,13 +60,11 @@ class Sampler(NamedTuple):
         """One outcome of an allowed action. A terminal state stays put, pays 0 and ends."""
         return self.outcome(state, action, draw_levels(key, (self.num_levels,), self.mdp.dtype))
 
-    def outcome(self, state: Array, action: Array, levels: Array) -> Sample:
+    def outcome(self, state: Array, action: Array, levels: Any) -> Sample:
         """`sample`, with its `num_levels` random numbers drawn ahead by `draw_levels`."""
         mdp, outcomes = self.mdp, self.outcomes
         pair = state * mdp.num_actions + action
-        total = entry_at(self.totals, pair)
-        # A level in (0, total] never lands on an outcome of probability 0.
-        index = self._locate(pair, levels[0] * total)
+        index = self._locate(pair, levels[0])
         if outcomes.rewards is None:
             reward = entry_at(mdp.reward_table, (action, state))
         else:
@@ -70,7 +73,7 @@ class Sampler(NamedTuple):
         next_state = entry_at(outcomes.next_state, index)
         if outcomes.ending is None:
             return Sample(next_state, reward, jnp.array(False))
-        over, ends = total == 0, entry_at(outcomes.ending, index) > 0
+        over, ends = entry_at(self.totals, pair) == 0, entry_at(outcomes.ending, index) > 0
         next_state = jnp.where(over, state, next_state).astype(jnp.int32)
         return Sample(next_state, jnp.where(over, 0, reward), ends | over)
 
@@ -94,8 +97,39 @@ def draw_words(key: Array, shape: tuple[int, ...]) -> Array:
 
 def draw_levels(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
     """Uniform numbers strictly between 0 and 1, the same to rounding in either precision."""
-    levels = (draw_words(key, shape).astype(dtype) + 0.5) * 2.0**-32
+    return _as_levels(draw_words(key, shape), dtype)
+
+
+def few_levels(key: Array, count: int, dtype: Any) -> list[Array]:
+    """A handful of levels for one step, at a tenth of the cost of `draw_levels`.
+
+    They come from a Feistel network on the key's own 64 bits. It is a bijection, so for a random
+    key any two in a row are exactly independent, and it scrambles keys such as `key(0), key(1)`.
+    """
+    data = jax.random.key_data(key)
+    words = [data[0], data[-1]]
+    for turn in range(1, count + 3):
+        x = words[-1] + np.uint32(turn * 0x9E3779B9 % 2**32)
+        x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
+        x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
+        words.append(words[-2] + (x ^ (x >> 16)))
+    return [_as_levels(word, dtype) for word in words[4:]]
+
+
+def _as_levels(words: Array, dtype: Any) -> Array:
+    levels = (words.astype(dtype) + 0.5) * 2.0**-32
     return jnp.minimum(levels, 1 - jnp.finfo(dtype).epsneg)
+
+
+def chooser(probs: Array) -> Callable[[Array, Array], Array]:
+    """The function from a row of `probs` and a uniform level to a column drawn from that row."""
+    cumulative = running_sums(probs)
+    return functools.partial(first_reaching, _shares(cumulative, cumulative[:, -1:]))
+
+
+def _shares(sums: Array, totals: Array) -> Array:
+    """Running sums that end in exactly 1, so no level lands on an outcome of probability 0."""
+    return jnp.where(sums >= totals, 1, sums / totals)
 
 
 def running_sums(chances: Array) -> Array:
@@ -106,7 +140,12 @@ def running_sums(chances: Array) -> Array:
 
 def entry_at(table: Array, index: Any) -> Array:
     """`table[index]` for an index that is known to be in range."""
-    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return table.at[unsigned(index)].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def unsigned(index: Any) -> Any:
+    """Indices that XLA need not clamp from below, which a chain of lookups would wait for."""
+    return jax.tree.map(lambda i: i.astype(jnp.uint32) if isinstance(i, Array) else i, index)
 
 
 def first_reaching(cumulative: Array, row: Array, level: Array) -> Array:

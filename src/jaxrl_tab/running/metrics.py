@@ -1,23 +1,19 @@
 """The built-in metrics, and the exact references that they are measured against."""
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl_tab.algorithms.learning.tallies import Tally, Total
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.backups import Backup, best_values, chain_of, greedy, q_table
 from jaxrl_tab.ops.values import values_of_chain, values_of_optimum
-
-
-class References(NamedTuple):
-    """Exact values of one MDP; `None` where no metric needs them."""
-
-    optimal: Array | None = None
-    target: Array | None = None  # of the policy under evaluation, if the algorithm has one
 
 
 class Context(NamedTuple):
@@ -25,7 +21,6 @@ class Context(NamedTuple):
 
     mdp: MDP
     state: Any
-    references: References
     undiscounted: bool
 
     def _field(self, *names: str) -> tuple[str, Array]:
@@ -50,51 +45,64 @@ class Context(NamedTuple):
 
     @property
     def policy_values(self) -> Array:
-        """The exact values of the state's policy, or of one that is greedy in its values."""
+        """The exact values of the state's policy, or of one that is greedy in its values.
+
+        They are NaN if those values are, since no action is then greedy.
+        """
         name, table = self._field("policy", "q", "v")
         policy = table if name == "policy" else greedy(self.mdp, self.q.T)
-        return values_of_chain(chain_of(self.mdp, policy, "a metric"), self.undiscounted)
+        values = values_of_chain(chain_of(self.mdp, policy, "a metric"), self.undiscounted)
+        if getattr(self.state, "q", None) is None:
+            return values
+        return jnp.where((self.q < jnp.inf).all(), values, jnp.nan)
 
-    @property
-    def aim(self) -> Array:
-        """The values that the algorithm should reach."""
-        optimal, target = self.references
-        aim = optimal if target is None else target
-        assert aim is not None
-        return aim
-
-
-def _start_mean(mdp: MDP, values: Array) -> Array:
-    return (mdp.initial * jnp.where(mdp.initial > 0, values, 0)).sum()
+    def start_mean(self, values: Array) -> Array:
+        """The mean of `values` under the start distribution."""
+        return (self.mdp.initial * jnp.where(self.mdp.initial > 0, values, 0)).sum()
 
 
-def _q_error(c: Context) -> Array:
-    return c.mdp.while_live(c.mdp.restrict(abs(c.q - q_table(c.mdp, c.aim)), 0)).max()
+class BuiltIn(NamedTuple):
+    """`read(context, values)`, where `values` are the exact ones that `against` names."""
+
+    read: Callable[[Context, Any], Array]
+    against: str | None = None
 
 
-def _v_error(c: Context) -> Array:
-    return c.mdp.while_live(abs(c.v - c.aim)).max()
+def _error(c: Context, exact: Array, of_actions: bool, rms: bool) -> Array:
+    """Over the allowed actions of the states that are not terminal."""
+    mdp = c.mdp
+    gaps = mdp.restrict(c.q - q_table(mdp, exact), 0) if of_actions else c.v - exact
+    counted = mdp.restrict(jnp.ones_like(gaps), 0) if of_actions else jnp.ones_like(gaps)
+    gaps = mdp.while_live(gaps)
+    return jnp.sqrt((gaps**2).sum() / mdp.while_live(counted).sum()) if rms else abs(gaps).max()
 
 
-def _suboptimality(c: Context) -> Array:
-    return _start_mean(c.mdp, c.references.optimal - c.policy_values)  # type: ignore[operator]
+def _errors() -> dict[str, BuiltIn]:
+    ends = {"": "aim", "_to_optimal": "optimal", "_to_fixed_point": "fixed_point"}
+    return {
+        f"{table}_{norm}{end}": BuiltIn(
+            functools.partial(_error, of_actions=table == "q", rms=norm != "error"), against
+        )
+        for (end, against), norm, table in itertools.product(
+            ends.items(), ("error", "rms_error"), "qv"
+        )
+    }
 
 
-BUILT_IN: dict[str, Callable[[Context], Array]] = {
-    "q_error": _q_error,
-    "v_error": _v_error,
-    "suboptimality": _suboptimality,
-    "return": lambda c: _start_mean(c.mdp, c.policy_values),
-    "residual": lambda c: abs(Backup.of(c.mdp, c.v).residual).max(),
-}
+_POLICY_RETURN = BuiltIn(lambda c, _: c.start_mean(c.policy_values))
+BUILT_IN = {
+    "suboptimality": BuiltIn(lambda c, best: c.start_mean(best - c.policy_values), "optimal"),
+    "return": _POLICY_RETURN,
+    "policy_return": _POLICY_RETURN,
+    "residual": BuiltIn(lambda c, _: abs(Backup.of(c.mdp, c.v).residual).max()),
+} | _errors()
 
 
 @dataclasses.dataclass(frozen=True)
 class Metrics:
-    """The metrics of a run: for each name, a built-in name or a function `(mdp, state)`."""
+    """The metrics of a run: for each name, a known name, a function `(mdp, state)` or a `Tally`."""
 
     items: tuple[tuple[str, Any], ...]
-    own: tuple[str, ...]  # the names that the algorithm defines
     undiscounted: bool = False
 
     @classmethod
@@ -105,34 +113,71 @@ class Metrics:
             if callable(metrics) or not all(isinstance(name, str) for name in metrics):
                 raise InputError("metrics must be names, or a dict from names to functions")
             metrics = {name: name for name in metrics}
-        own = tuple(algo.metrics()) if hasattr(algo, "metrics") else ()
-        known = dict.fromkeys((*BUILT_IN, *own))
+        known = _known(algo)
         for metric in metrics.values():
-            if not callable(metric) and not (isinstance(metric, str) and metric in known):
+            named = isinstance(metric, str) and metric in known
+            if not (named or callable(metric) or isinstance(metric, Tally)):
                 raise InputError(
-                    f"there is no metric {metric!r}; give a function (mdp, state) -> array or one "
-                    f"of {', '.join(known)}"
+                    f"{type(algo).__name__} has no metric {metric!r}; give a function "
+                    f"(mdp, state) -> array or one of {', '.join(known)}"
                 )
-        return cls(tuple(metrics.items()), own)
+        return cls(tuple(metrics.items()))
 
-    def uses(self, *names: str) -> bool:
-        """Whether any of these built-in metrics is asked for."""
-        return any(metric in names and metric not in self.own for _, metric in self.items)
+    def resolved(self, algo: Any) -> dict[str, Any]:
+        """For each name a `BuiltIn`, a `Tally` or a function."""
+        known = _known(algo)
+        return {name: known[x] if isinstance(x, str) else x for name, x in self.items}
 
-    def references(self, mdp: MDP, policy: Any) -> References:
-        """The references of one MDP, given the policy under evaluation or `None`."""
-        errors, optimal, target = self.uses("q_error", "v_error"), None, None
-        if errors and policy is not None:
-            target = values_of_chain(chain_of(mdp, policy, "a metric"), self.undiscounted)
-        if self.uses("suboptimality") or (errors and policy is None):
-            optimal = values_of_optimum(mdp, self.undiscounted)
-        return References(optimal, target)
+    def tallies(self, algo: Any) -> dict[str, Tally]:
+        """The metrics that add up over transitions."""
+        return {name: x for name, x in self.resolved(algo).items() if isinstance(x, Tally)}
 
-    def measure(self, algo: Any, mdp: MDP, state: Any, references: References) -> dict[str, Any]:
-        """Every metric at one state."""
-        context = Context(mdp, state, references, self.undiscounted)
-        items = [(name, algo.metrics()[x] if x in self.own else x) for name, x in self.items]
-        return {
-            name: metric(mdp, state) if callable(metric) else BUILT_IN[metric](context)
-            for name, metric in items
+    def depend_on_criterion(self, algo: Any) -> bool:
+        """Whether any metric needs exact values."""
+        return self.need_references(algo) or _POLICY_RETURN in self.resolved(algo).values()
+
+    def need_references(self, algo: Any) -> bool:
+        """Whether anything is to be computed once for each MDP."""
+        return any(
+            getattr(metric, "against", None) or getattr(metric, "reference", None)
+            for metric in self.resolved(algo).values()
+        )
+
+    def references(self, algo: Any, mdp: MDP) -> tuple[dict[str, Array], dict[str, Any]]:
+        """The exact values of one MDP, by what they are, and the tallies' references, by name."""
+        target = algo.target_policy(mdp) if hasattr(algo, "target_policy") else None
+
+        @functools.cache
+        def exact(against: str) -> Array:
+            if against == "optimal":
+                return values_of_optimum(mdp, self.undiscounted)
+            if against == "fixed_point" and hasattr(algo, "fixed_point"):
+                return algo.fixed_point(mdp, self.undiscounted)  # type: ignore[no-any-return]
+            if target is None:
+                return exact("optimal")
+            return values_of_chain(chain_of(mdp, target, "a metric"), self.undiscounted)
+
+        wanted = [x.against for x in self.resolved(algo).values() if isinstance(x, BuiltIn)]
+        own = {
+            name: tally.reference and tally.reference(mdp, self.undiscounted)
+            for name, tally in self.tallies(algo).items()
         }
+        return {against: exact(against) for against in wanted if against}, own
+
+    def measure(
+        self, algo: Any, mdp: MDP, state: Any, exact: dict[str, Array], totals: dict[str, Total]
+    ) -> tuple[dict[str, Any], dict[str, Total]]:
+        """Every metric at one state, and the totals to go on from."""
+        context, found, totals = Context(mdp, state, self.undiscounted), {}, dict(totals)
+        for name, metric in self.resolved(algo).items():
+            if isinstance(metric, Tally):
+                found[name], totals[name] = totals[name].read()
+            elif isinstance(metric, BuiltIn):
+                found[name] = metric.read(context, metric.against and exact[metric.against])
+            else:
+                found[name] = metric(mdp, state)
+        return found, totals
+
+
+def _known(algo: Any) -> dict[str, Any]:
+    return BUILT_IN | (algo.metrics() if callable(getattr(algo, "metrics", None)) else {})

@@ -1,26 +1,30 @@
 """`run`: any algorithm, on a batch of MDPs and seeds."""
 
 import dataclasses
+import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
 from jaxrl_tab import engine
-from jaxrl_tab.algorithms import PolicyEvaluation
 from jaxrl_tab.algorithms.base import Algorithm
 from jaxrl_tab.algorithms.grid import holds_grid
+from jaxrl_tab.algorithms.learning.base import Learner
+from jaxrl_tab.engine.mapping import is_rehearsal, runs_on_cores
 from jaxrl_tab.errors import InputError
-from jaxrl_tab.mdp import MDP, uniform_policy
+from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.model import checked_model
 from jaxrl_tab.memory import require_room
 from jaxrl_tab.ops.values import is_undiscounted
 from jaxrl_tab.precision import float_dtype, is_traced
-from jaxrl_tab.running.leaves import split_numbers, with_numbers
-from jaxrl_tab.running.metrics import Metrics, References
+from jaxrl_tab.running.loops import LONGEST_EPISODE, has_parts
+from jaxrl_tab.running.member import Outline, References, Run
+from jaxrl_tab.running.metrics import Metrics
 from jaxrl_tab.solving.request import joined
+
+_RUNS_BEFORE_TRIAL = 32
 
 
 class RunResult(NamedTuple):
@@ -29,12 +33,15 @@ class RunResult(NamedTuple):
     Attributes:
         state: the last state, each array with the leading axes `[*batch, seed]`.
         metrics: for each name, an array `[*batch, seed, record]`.
-        steps: the number of steps taken at each record, `[record]`.
+        steps: the number of steps, or of episodes, at each record, `[record]`.
+        diverged: `[*batch, seed]`, true where the last values are not finite, or are a million
+            times any that the rewards and the starting values could explain.
     """
 
     state: Any
     metrics: dict[str, Any]
     steps: Any
+    diverged: Any
 
 
 def run(
@@ -42,7 +49,8 @@ def run(
     mdp: MDP,
     key: Any,
     *,
-    steps: int,
+    steps: int | None = None,
+    episodes: int | None = None,
     seeds: int = 1,
     records: int = 1,
     metrics: Any = (),
@@ -60,100 +68,127 @@ def run(
         mdp: one model or a batch.
         key: one JAX random key.
         steps: the steps of each run.
+        episodes: for a learner, the episodes of each run, in place of `steps`.
         seeds: the runs on each MDP.
         records: how often to measure, at even intervals that end with the last step.
-        metrics: names ("q_error", "v_error", "suboptimality", "return", "residual"), or a dict from
-            names to functions `(mdp, state) -> array`.
+        metrics: names ("q_error", "v_error", "suboptimality", "return", "regret", ...), or a
+            dict from names to those, to functions `(mdp, state) -> array` or to a `Tally`.
         dtype: float32 or float64, in place of the model's own.
         first_mdp, first_seed: the position of the first MDP and the number of the first seed, to
             run one part of a larger study.
     """
-    if holds_grid(algo):
-        raise InputError("run takes one value for each hyper-parameter; give a grid to sweep")
-    if isinstance(algo, type) or not (hasattr(algo, "init") and hasattr(algo, "step")):
-        raise InputError(
-            f"algo must be an object with init and step, such as ValueIteration(), not {algo!r}"
-        )
+    _check_algorithm(algo)
     mdp, key = checked_model(mdp), engine.checked_key(key)
     mdp = mdp if dtype is None else mdp.astype(float_dtype(dtype))
-    steps, seeds = engine.count("steps", steps, least=0), engine.count("seeds", seeds)
-    records = engine.count("records", records, most=max(steps, 1))
-    require_room(24 * records, f"{records:,} records", "ask for fewer")
-    marks = np.arange(1, records + 1, dtype=np.int64) * steps // records
-    asked = Metrics.of(metrics, algo)
-    if asked.uses("q_error", "v_error", "suboptimality", "return"):
-        asked = dataclasses.replace(asked, undiscounted=is_undiscounted(mdp, "an exact metric"))
-    own = algo.tables(mdp) if isinstance(algo, Algorithm) else {}
-    algo = algo.with_fields(dict.fromkeys(own)) if own else algo
-    mdp, tables, batch = joined(mdp, **own)
+    marks, seeds = _marks(steps, episodes, records), engine.count("seeds", seeds)
     first = tuple(
         np.uint32(engine.count(name, value, least=0))
         for name, value in (("first_mdp", first_mdp), ("first_seed", first_seed))
     )
-    references = References()
-    if asked.uses("q_error", "v_error", "suboptimality"):
-        exact = _References(asked, isinstance(algo, PolicyEvaluation))
+    asked = Metrics.of(metrics, algo)
+    if asked.depend_on_criterion(algo):
+        asked = dataclasses.replace(asked, undiscounted=is_undiscounted(mdp, "an exact metric"))
+    own = algo.tables(mdp) if isinstance(algo, Algorithm) else {}
+    if episodes is not None:
+        if not isinstance(algo, Learner):
+            raise InputError(f"{type(algo).__name__} has no episodes; give steps=")
+        algo.require_episodes(mdp, "episodes= waits for the end of each episode")
+    outline, numbers = Outline.split(algo, {name: table for name, (table, _) in own.items()})
+    labels, (mdp, tables, batch) = mdp.labels, _joined(mdp, own)
+    references: Any = {}, {}
+    if asked.need_references(algo):
         work = 200.0 * mdp.transition_size
-        references = engine.map_members(exact, (mdp, tables.get("policy")), (), batch, work=work)
-    leaves, fixed = split_numbers(algo)
-    traced_steps = steps if is_traced(mdp, tables, key, leaves) else None
-    state, measured = engine.map_members(
-        _Run(fixed, asked, batch, traced_steps),
+        exact = References(outline, asked)
+        references = engine.map_members(exact, (mdp, tables), numbers, batch, work=work)
+        _require_finite(references, labels, len(batch), asked.undiscounted)
+    traced = is_traced(mdp, tables, key, numbers)
+    samples = isinstance(algo, Learner) or has_parts(algo)
+    member = Run(
+        outline,
+        asked,
+        batch,
+        by_episode=episodes is not None,
+        traced_steps=int(marks[-1]) if traced and episodes is None else None,
+        fuses_loops=samples and not traced and runs_on_cores(),
+    )
+    launch = functools.partial(
+        engine.map_members,
+        member,
         (mdp, tables, references),
-        (leaves, key, marks.astype(np.int32), first),
+        (numbers, key, marks.astype(np.int32), first),
         (*batch, seeds),
         rank=len(batch),
-        work=(steps + 10.0 * records) * (mdp.transition_size + 100),
-        description="run",
+        work=_work(algo, mdp, marks, episodes is not None)
+        + 10.0 * mdp.transition_size * (1 + bool(asked.items) * len(marks)),
     )
-    return RunResult(state, {name: measured[name] for name, _ in asked.items}, marks)
+    counted = episodes is not None and not traced and not is_rehearsal()
+    if counted and math.prod(batch) * seeds > _RUNS_BEFORE_TRIAL and algo.horizon is None:
+        # If episodes get stuck, say so after one run and not after all.
+        _require_finished(launch(only=[0])[0], int(marks[-1]))
+    state, measured, diverged = launch(description="run")
+    if counted:
+        _require_finished(state, int(marks[-1]), diverged)
+    return RunResult(state, {name: measured[name] for name, _ in asked.items}, marks, diverged)
 
 
-@dataclasses.dataclass(frozen=True)
-class _References:
-    metrics: Metrics
-    evaluates: bool
-
-    def __call__(self, member: Any, _shared: Any, _index: Any) -> References:
-        mdp, policy = member
-        if self.evaluates and policy is None:
-            policy = uniform_policy(mdp)
-        return self.metrics.references(mdp, policy)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Run:
-    """One run on one MDP."""
-
-    algorithm: Any
-    metrics: Metrics
-    batch: tuple[int, ...]
-    traced_steps: int | None  # A caller's `grad` needs loops of a fixed length.
-
-    def __call__(self, member: Any, shared: Any, index: tuple[Array, ...]) -> Any:
-        (mdp, tables, references), (leaves, key, marks, first) = member, shared
-        algo = with_numbers(self.algorithm, leaves)
-        algo = algo.with_fields(tables) if tables else algo
-        position = jnp.ravel_multi_index(index[:-1], self.batch, mode="clip") if self.batch else 0
-        run_key = engine.run_key(
-            key, first[0] + jnp.uint32(position), first[1] + jnp.uint32(index[-1])
+def _check_algorithm(algo: Any) -> None:
+    if holds_grid(algo):
+        raise InputError("run takes one value for each hyper-parameter; give a grid to sweep")
+    steps = hasattr(algo, "step") or has_parts(algo)
+    if isinstance(algo, type) or not (hasattr(algo, "init") and steps):
+        raise InputError(
+            f"algo must be an object with init and step, such as ValueIteration(), not {algo!r}"
         )
-        step = algo.bind(mdp) if hasattr(algo, "bind") else lambda *now: algo.step(mdp, *now)
 
-        def advance(t: Array, state: Any) -> Any:
-            return step(state, jax.random.fold_in(run_key, t))
 
-        def interval(state: Any, span: tuple[Array, Array]) -> tuple[Any, Any]:
-            start, stop = span
-            if self.traced_steps is None:
-                state = lax.fori_loop(start, stop, advance, state)
-            else:
+def _marks(steps: Any, episodes: Any, records: Any) -> Any:
+    """The steps or episodes at which to record."""
+    if (steps is None) == (episodes is None):
+        raise InputError("give the length of a run as steps= or as episodes=, and not both")
+    name, length = ("steps", steps) if episodes is None else ("episodes", episodes)
+    length = engine.count(name, length, least=0)
+    records = engine.count("records", records, most=max(length, 1))
+    require_room(24 * records, f"{records:,} records", "ask for fewer")
+    return np.arange(1, records + 1, dtype=np.int64) * length // records
 
-                def if_due(i: Array, state: Any) -> Any:
-                    return lax.cond(start + i < stop, advance, lambda _, x: x, start + i, state)
 
-                state = lax.fori_loop(0, -(-self.traced_steps // len(marks)), if_due, state)
-            return state, self.metrics.measure(algo, mdp, state, references)
+def _joined(mdp: MDP, own: dict[str, tuple[Any, int]]) -> tuple[MDP, list[Any], tuple[int, ...]]:
+    """The model and the leaves of the algorithm's tables, with one batch between them."""
+    leaves = {
+        name + jax.tree_util.keystr(path): (leaf, own[name][1])
+        for name in sorted(own)
+        for path, leaf in jax.tree.leaves_with_path(own[name][0])
+    }
+    mdp, arrays, batch = joined(mdp, **leaves)
+    return mdp, list(arrays.values()), batch
 
-        starts = jnp.concatenate([jnp.zeros(1, marks.dtype), marks[:-1]])
-        return lax.scan(interval, algo.init(mdp, engine.init_key(run_key)), (starts, marks))
+
+def _work(algo: Any, mdp: MDP, marks: Any, by_episode: bool) -> float:
+    """A rough count of the operations in the steps of one run."""
+    if not isinstance(algo, Learner):
+        return float(marks[-1]) * (mdp.transition_size + 100)
+    horizon = mdp.num_states if algo.horizon is None or is_traced(algo.horizon) else algo.horizon
+    return float(marks[-1]) * (horizon if by_episode else 1) * algo.step_work(mdp)
+
+
+def _require_finite(references: Any, labels: Any, rank: int, undiscounted: bool) -> None:
+    if is_traced(references) or not undiscounted:
+        return
+    for table in jax.tree.leaves(references):
+        if (faults := np.isnan(table)).any():
+            member = labels.place(np.argwhere(faults)[0][:rank].tolist()) or "this model"
+            raise InputError(
+                f"the metrics need exact values, but at discount 1 the total reward of {member} "
+                "does not settle; give it a discount below 1, or ask for other metrics"
+            )
+
+
+def _require_finished(state: Any, episodes: int, diverged: Any = False) -> None:
+    stuck = (state.episode.count < episodes) & ~np.asarray(diverged)
+    if stuck.any():
+        at = tuple(np.argwhere(stuck)[0].tolist())
+        raise InputError(
+            f"a run finished only {state.episode.count[at]:,} of {episodes:,} episodes, since one "
+            f"passed {LONGEST_EPISODE:,} steps or all passed 2**31; give the learner horizon=, "
+            "or more exploration"
+        )

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +14,7 @@ from jaxrl_tab.mdp import MDP, Sampler
 from jaxrl_tab.mdp.layouts import is_deterministic
 from jaxrl_tab.mdp.model import checked_model
 from jaxrl_tab.mdp.policies import checked_policy
-from jaxrl_tab.mdp.sampling import draw_levels, entry_at, first_reaching, running_sums
+from jaxrl_tab.mdp.sampling import chooser, draw_levels, entry_at
 from jaxrl_tab.precision import is_traced
 from jaxrl_tab.solving.horizon import timed_policy
 from jaxrl_tab.solving.request import Request, joined
@@ -35,6 +34,7 @@ class Trajectories(NamedTuple):
         next_states: where it led. This is the next entry of `states` unless the episode is over.
         terminated: whether the MDP ended the episode.
         truncated: whether the horizon cut an episode that had not ended.
+        probabilities: the policy's chance of the action that it took.
     """
 
     states: Any
@@ -43,6 +43,7 @@ class Trajectories(NamedTuple):
     next_states: Any
     terminated: Any
     truncated: Any
+    probabilities: Any
 
 
 def simulate(
@@ -67,7 +68,7 @@ def simulate(
     mdp, key = checked_model(mdp), engine.checked_key(key)
     steps, seeds = engine.count("steps", steps), engine.count("seeds", seeds)
     if horizon is None:
-        limit, (policy, check) = None, checked_policy(mdp, policy)
+        limit, (policy, check) = None, checked_policy(mdp, policy, rescale=True)
         rank, valid = 1 if is_deterministic(policy) else 2, check.spoil(np.ones((), np.float32), 0)
         policy = check.xp.expand_dims(policy, -rank - 1)
     else:
@@ -101,9 +102,9 @@ class _Group:
     def __call__(self, member: Any, shared: Any, index: tuple[Array, ...]) -> Trajectories:
         (mdp, tables), (key, horizon) = member, shared
         position = jnp.ravel_multi_index(index[:-1], self.batch, mode="clip") if self.batch else 0
-        sampler, start = Sampler.of(mdp), _chooser(mdp.initial[None])
+        sampler, start = Sampler.of(mdp), chooser(mdp.initial[None])
         times, rows = len(tables["policy"]), lax.collapse(tables["policy"], 0, 2)
-        act = None if is_deterministic(rows) else _chooser(rows.astype(mdp.dtype))
+        act = None if is_deterministic(rows) else chooser(rows.astype(mdp.dtype))
         restarts = horizon is not None or mdp.end_probs() is not None
         block = min(_BLOCK, self.steps)
 
@@ -115,7 +116,8 @@ class _Group:
             next_state, reward, ended = sampler.outcome(state, action, levels[2:])
             cut = jnp.array(False) if horizon is None else (age + 1 == horizon) & ~ended
             carry = next_state, jnp.where(ended | cut, 0, age + 1)
-            return carry, Trajectories(state, action, reward, next_state, ended, cut)
+            chance = jnp.ones((), mdp.dtype) if act is None else entry_at(rows, (row, action))
+            return carry, Trajectories(state, action, reward, next_state, ended, cut, chance)
 
         def trajectory(seed: Array) -> Trajectories:
             own = engine.derive(key, engine.Stream.SIMULATION, position, seed)
@@ -136,10 +138,3 @@ class _Group:
         if tables["valid"] is None:
             return found
         return found._replace(rewards=found.rewards * tables["valid"].astype(mdp.dtype))
-
-
-def _chooser(probs: Array) -> Callable[[Array, Array], Array]:
-    """The function from a row of `probs` and a uniform level to a column drawn from that row."""
-    cumulative = running_sums(probs)
-    totals = cumulative[:, -1]
-    return lambda row, level: first_reaching(cumulative, row, level * entry_at(totals, row))

@@ -23,10 +23,10 @@ class PlanState(NamedTuple):
 def starting_values(algo: Any, mdp: MDP) -> Array:
     """The `initial_v` of `algo`, or 0."""
     mdp.require_single(type(algo).__name__)
-    algo.tables(mdp)
+    tables = algo.tables(mdp)
     if algo.initial_v is None:
         return jnp.zeros(mdp.num_states, mdp.dtype)
-    return single_table(mdp, "initial_v", algo.initial_v, 1, type(algo).__name__)
+    return single_table(mdp, "initial_v", tables["initial_v"][0], 1, type(algo).__name__)
 
 
 def empty_q(mdp: MDP) -> Array:

@@ -31,6 +31,10 @@ class PolicyEvaluation(Algorithm):
         policy, check = single_policy(mdp, self.policy, "PolicyEvaluation")
         return PlanState(check.spoil(v, 1), empty_q(mdp), policy)
 
+    def target_policy(self, mdp: MDP) -> Array:
+        """The policy under evaluation."""
+        return uniform_policy(mdp) if self.policy is None else self.policy
+
     def step(self, mdp: MDP, state: PlanState, key: Array | None = None) -> PlanState:
         """One sweep."""
         q = q_table(mdp, state.v)

@@ -1,0 +1,1 @@
+"""Learners of a good policy, through its action values."""

@@ -1,0 +1,1 @@
+"""The parts that every learner is built from."""

@@ -1,0 +1,25 @@
+"""Changes in place, in forms that XLA compiles into the loop around them."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+T = TypeVar("T")
+
+
+def put(table: Array, index: tuple[Any, ...], value: Any) -> Array:
+    """`table.at[index].set(value)` for an index in range. A scatter would split the kernel."""
+    within = table.shape[len(index) :]
+    start = [jnp.uint32(i) for i in (*index, *[0] * len(within))]
+    entry = jnp.broadcast_to(jnp.asarray(value, table.dtype), (1,) * len(index) + within)
+    return lax.dynamic_update_slice(table, entry, start, allow_negative_indices=False)
+
+
+def repeat(count: Any, change: Callable[[Array, T], T], value: T) -> T:
+    """`change(i, value)` for `i` below `count`, which may be a flag.
+
+    Unlike `cond`, it copies no table, and `vmap` skips it when no member needs it.
+    """
+    return lax.fori_loop(jnp.int32(0), jnp.int32(count), change, value)

@@ -1,0 +1,85 @@
+"""From the action values of one state to the chances of its actions, and to one action."""
+
+import functools
+import operator
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl_tab.mdp.layouts import UNROLLED
+
+
+def total(row: Array) -> Array:
+    """The sum of a row, written out if it is short: XLA fuses that, and not a reduction."""
+    return functools.reduce(operator.add, row) if len(row) <= UNROLLED else row.sum(0, row.dtype)
+
+
+def largest(row: Array) -> Array:
+    """The maximum of a row, a few times sooner than `max`, which must wait to pass on a NaN."""
+    if len(row) > UNROLLED:
+        return row.max()
+    if len(row) == 1:
+        return row[0]
+    left, right = largest(row[: len(row) // 2]), largest(row[len(row) // 2 :])
+    return jnp.where(left > right, left, right)
+
+
+def mean_under(chances: Array, row: Array) -> Array:
+    """The mean of `row`, in which an entry of chance 0 may be -inf."""
+    return total(jnp.where(chances > 0, chances * row, 0))
+
+
+def is_best(row: Array, allowed: Array) -> Array:
+    """The allowed actions of greatest value; at least one, even if values have become NaN."""
+    return allowed & ~(row < largest(row))
+
+
+def evenly(flags: Array, dtype: jnp.dtype) -> Array:
+    """Equal chances for the flagged actions."""
+    weights = flags.astype(dtype)
+    return weights / total(weights)
+
+
+def epsilon_greedy(row: Array, allowed: Array, epsilon: Array) -> Array:
+    """The chances of an epsilon-greedy policy. Ties share what is not spent on exploring."""
+    best = evenly(is_best(row, allowed), row.dtype)
+    return (1 - epsilon) * best + epsilon * evenly(allowed, row.dtype)
+
+
+def softmax(row: Array, allowed: Array, temperature: Array) -> Array:
+    """Chances in proportion to `exp(row / temperature)`, which at 0 is greedy."""
+    weights = jnp.exp((row - largest(row)) / temperature)
+    weights = jnp.where(is_best(row, allowed), 1, jnp.where(allowed, weights, 0))
+    return weights / total(weights)
+
+
+def draw(weights: Array, level: Array) -> Array:
+    """An action in proportion to `weights`, for a uniform `level` in (0, 1)."""
+    if len(weights) > UNROLLED:
+        sums = jnp.where(weights > 0, weights.cumsum(), 0)
+        return jnp.argmax(sums >= level * sums.max()).astype(jnp.int32)
+    running = [weights[0]]
+    for weight in weights[1:]:
+        running.append(running[-1] + weight)
+    mark = level * running[-1]
+    return sum(((x < mark).astype(jnp.int32) for x in running[:-1]), jnp.int32(0))
+
+
+def draw_flagged(flags: Array, level: Array) -> Array:
+    """One of the flagged actions, each with the same chance."""
+    if len(flags) > UNROLLED:
+        return draw(flags.astype(level.dtype), level)
+    # Whole numbers halve the wait of `draw`, which the next step cannot start without.
+    running = [flags[0].astype(jnp.int32)]
+    for flag in flags[1:]:
+        running.append(running[-1] + flag)
+    rank = ((level * 2**26).astype(jnp.int32) * running[-1]) >> 26
+    return sum(((x <= rank).astype(jnp.int32) for x in running[:-1]), jnp.int32(0))
+
+
+def draw_epsilon_greedy(
+    row: Array, allowed: Array, epsilon: Array, levels: Sequence[Array]
+) -> Array:
+    """An action with the chances of `epsilon_greedy`."""
+    return draw_flagged(jnp.where(levels[0] < epsilon, allowed, is_best(row, allowed)), levels[1])

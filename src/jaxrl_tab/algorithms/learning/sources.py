@@ -1,0 +1,166 @@
+"""Joins a learner to an MDP or a log: draws its transitions, and restarts its episodes."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrl_tab.algorithms.learning.experience import Luck, Transition
+from jaxrl_tab.mdp import MDP, Sampler
+from jaxrl_tab.mdp.sampling import chooser, draw_levels, entry_at, few_levels
+
+_UNDECIDED = -1
+
+
+class Episode(NamedTuple):
+    """Where a learner is."""
+
+    position: Array  # its state, or its row in a log
+    action: Array | None  # what it has already chosen to do there, if it looks ahead
+    age: Array
+    count: Array  # the episodes that are over
+
+
+class LearnerState(NamedTuple):
+    """What a learner remembers, and where it is. `state.q` is `state.memory.q`, and so on."""
+
+    memory: Any
+    episode: Episode
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.memory, name)
+
+
+class Source:
+    """The step of one learner on one model: `finish(advance(state, noise(key)))`."""
+
+    def __init__(self, learner: Any, mdp: MDP) -> None:
+        self.learner, self.task, self.mdp = learner, learner.task(mdp), mdp
+
+    def __call__(self, state: LearnerState, key: Array) -> LearnerState:
+        return self.finish(self.advance(state, self.noise(key))[0])
+
+    def init(self, key: Array) -> LearnerState:
+        """The state before the first step."""
+        zero = jnp.int32(0)
+        memory = self.learner.start(self.task, jax.random.fold_in(key, 0))
+        return self.finish(LearnerState(memory, Episode(zero, None, zero, zero)))
+
+    def noise(self, key: Array) -> Any:
+        """All the randomness of one step."""
+        raise NotImplementedError
+
+    def advance(self, state: LearnerState, noise: Any) -> tuple[LearnerState, Any]:
+        """The state one step later, and the transition that it learnt from."""
+        raise NotImplementedError
+
+    def finish(self, state: LearnerState) -> LearnerState:
+        """The state with what only a reader needs brought up to date."""
+        return state._replace(memory=self.learner.finish(self.task, state.memory))
+
+    def _looking_ahead(self, memory: Any, seen: Transition, levels: Any) -> Transition:
+        if not self.learner.looks_ahead:
+            return seen
+        action = self.learner.act(self.task, memory, seen.next_state, seen.age + 1, levels)
+        return seen._replace(next_action=action)
+
+
+def _after(episode: Episode, seen: Transition, position: Array, action: Any) -> Episode:
+    age = jnp.where(seen.over, 0, episode.age + 1)
+    return Episode(position, action, age, episode.count + seen.over)
+
+
+class Trajectory(Source):
+    """The learner acts, and starts again from `mdp.initial` when an episode is over."""
+
+    def __init__(self, learner: Any, mdp: MDP) -> None:
+        super().__init__(learner, mdp)
+        self.sampler, self.choose_start = Sampler.of(mdp), chooser(mdp.initial[None])
+
+    def init(self, key: Array) -> LearnerState:
+        state = super().init(key)
+        (level,) = few_levels(key, 1, self.task.dtype)
+        action = jnp.int32(_UNDECIDED) if self.learner.looks_ahead else None
+        position = self.choose_start(jnp.int32(0), level)
+        return state._replace(episode=state.episode._replace(position=position, action=action))
+
+    def noise(self, key: Array) -> Any:
+        # Each use has its own place in the list, so that two learners share what they can.
+        return few_levels(key, 8, self.task.dtype), key
+
+    def advance(self, state: LearnerState, noise: Any) -> tuple[LearnerState, Transition]:
+        (memory, episode), (levels, key) = state, noise
+        learner, task, here = self.learner, self.task, episode.position
+
+        def choose() -> Array:
+            return jnp.int32(learner.act(task, memory, here, episode.age, levels[:2]))
+
+        if episode.action is None:
+            action = choose()
+        else:
+            action = lax.cond(episode.action == _UNDECIDED, choose, lambda: episode.action)
+        action = lax.optimization_barrier(action)
+        there, reward, ended = lax.optimization_barrier(self.sampler.outcome(here, action, levels[2:4]))
+        cut = False if learner.horizon is None else (episode.age + 1 >= learner.horizon) & ~ended
+        seen = Transition(here, action, reward, there, ended, jnp.asarray(cut), episode.age)
+        seen = self._looking_ahead(memory, seen, levels[6:8])
+        memory = learner.update(task, memory, seen, Luck(levels[5], key))
+        position, chosen = there, seen.next_action
+        if task.can_end or learner.horizon is not None:
+            position = lax.cond(
+                seen.over, lambda: self.choose_start(jnp.int32(0), levels[4]), lambda: there
+            )
+            chosen = None if chosen is None else jnp.where(seen.over, _UNDECIDED, chosen)
+        return LearnerState(memory, _after(episode, seen, position, chosen)), seen
+
+
+class Generative(Source):
+    """Each step samples one outcome of every allowed pair."""
+
+    def __init__(self, learner: Any, mdp: MDP) -> None:
+        super().__init__(learner, mdp)
+        self.sampler = Sampler.of(mdp)
+
+    def noise(self, key: Array) -> Array:
+        return key
+
+    def advance(self, state: LearnerState, key: Array) -> tuple[LearnerState, None]:
+        task, used = self.task, self.mdp.action_mask & ~self.mdp.terminal[:, None]
+        count = self.sampler.num_levels
+        shape = (count + 2 * self.learner.looks_ahead, used.size)
+
+        def sample(here: Array, action: Array, levels: Array) -> Transition:
+            there, reward, ended = self.sampler.outcome(here, action, levels[:count])
+            seen = Transition(here, action, reward, there, ended, ~ended, jnp.int32(0))
+            return self._looking_ahead(state.memory, seen, levels[count:])
+
+        pairs = jnp.indices(used.shape, jnp.int32).reshape(2, -1)
+        first, second = jax.random.split(key)
+        seen = jax.vmap(sample, (0, 0, 1))(*pairs, draw_levels(first, shape, task.dtype))
+        seen = jax.tree.map(lambda x: x.reshape(used.shape), seen)
+        luck = Luck(few_levels(key, 1, task.dtype)[0], second)
+        memory = self.learner.update_all(task, state.memory, seen, used, luck)
+        return state._replace(memory=memory), None
+
+
+class Logged(Source):
+    """Each step reads the next row of a log. After the last comes the first."""
+
+    def noise(self, key: Array) -> Any:
+        return few_levels(key, 3, self.task.dtype), key
+
+    def advance(self, state: LearnerState, noise: Any) -> tuple[LearnerState, Transition]:
+        (memory, episode), (levels, key), log = state, noise, self.learner.source
+        row = episode.position
+        following = jnp.where(row + 1 == len(log.states), 0, row + 1)
+        entries = jax.tree.map(lambda column: entry_at(column, row), log)
+        seen = Transition(*entries[:-1], episode.age, None, entries.probabilities)
+        seen = self._looking_ahead(memory, seen, levels[1:])
+        if seen.next_action is not None:
+            logged = entry_at(log.actions, following)
+            seen = seen._replace(next_action=jnp.where(seen.over, seen.next_action, logged))
+        memory = self.learner.update(self.task, memory, seen, Luck(levels[0], key))
+        return LearnerState(memory, _after(episode, seen, following, None)), seen

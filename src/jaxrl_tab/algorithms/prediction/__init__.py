@@ -1,0 +1,1 @@
+"""Learners of the values of a given policy."""

@@ -1,0 +1,98 @@
+"""What `run` hands to the engine: the references of one MDP, and one run on it."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrl_tab import engine
+from jaxrl_tab.algorithms.learning.tallies import Total
+from jaxrl_tab.engine import one_kernel
+from jaxrl_tab.errors import InputError
+from jaxrl_tab.running.divergence import has_diverged, value_size
+from jaxrl_tab.running.leaves import split_numbers, with_numbers
+from jaxrl_tab.running.loops import Loop, Progress, Stepper
+from jaxrl_tab.running.metrics import Metrics
+
+
+@dataclasses.dataclass(frozen=True)
+class Outline:
+    """What is compiled in of an algorithm: all but its numbers, and its tables for each MDP."""
+
+    rest: Any
+    tables: Any
+
+    @classmethod
+    def split(cls, algo: Any, tables: dict[str, Any]) -> tuple["Outline", list[Any]]:
+        """The outline of `algo`, and its numbers."""
+        numbers, rest = split_numbers(algo.with_fields(dict.fromkeys(tables)) if tables else algo)
+        return cls(rest, jax.tree.structure(tables)), numbers
+
+    def filled(self, numbers: list[Any], tables: list[Any]) -> Any:
+        """The algorithm for one MDP."""
+        algo = with_numbers(self.rest, numbers)
+        return algo.with_fields(self.tables.unflatten(tables)) if tables else algo
+
+
+@dataclasses.dataclass(frozen=True)
+class References:
+    """What the metrics need of one MDP, whatever the seed."""
+
+    outline: Outline
+    metrics: Metrics
+
+    def __call__(self, member: Any, numbers: Any, _index: Any) -> Any:
+        mdp, tables = member
+        return self.metrics.references(self.outline.filled(numbers, tables), mdp)
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """One run on one MDP: its last state, its records, and whether it diverged."""
+
+    outline: Outline
+    metrics: Metrics
+    batch: tuple[int, ...]
+    by_episode: bool
+    traced_steps: int | None  # A caller's `grad` needs loops of a fixed length.
+    fuses_loops: bool
+
+    def __call__(self, member: Any, shared: Any, index: tuple[Array, ...]) -> Any:
+        (mdp, tables, (exact, own)), (numbers, key, marks, first) = member, shared
+        algo = self.outline.filled(numbers, tables)
+        position = jnp.ravel_multi_index(index[:-1], self.batch, mode="clip") if self.batch else 0
+        key = engine.run_key(key, first[0] + jnp.uint32(position), first[1] + jnp.uint32(index[-1]))
+        stepper, tallies = Stepper.of(algo, mdp), self.metrics.tallies(algo)
+
+        def tally(totals: dict[str, Total], seen: Any, state: Any) -> dict[str, Total]:
+            if tallies and seen is None:
+                raise InputError("a Tally needs a learner that takes one transition at each step")
+            return {x: totals[x].add(tallies[x], seen, state, own.get(x)) for x in tallies}
+
+        def record(now: Progress, mark: Array) -> tuple[Progress, Any]:
+            now = self._onward(loop, now, mark, len(marks))
+            state = stepper.finish(now.state)
+            found, totals = self.metrics.measure(algo, mdp, state, exact, now.totals)
+            return now._replace(state=state, totals=totals), found
+
+        loop, start = Loop(stepper, key, tally), stepper.init(engine.init_key(key))
+        progress = loop.start(start, dict.fromkeys(tallies, Total.zero(mdp.dtype)))
+        last, records = lax.scan(record, progress, marks)
+        diverged = has_diverged(mdp, value_size(mdp, start), last.state, last.time)
+        return last.state, records, diverged
+
+    def _onward(self, loop: Loop, now: Progress, mark: Array, records: int) -> Progress:
+        if self.traced_steps is not None:
+            steps, uneven = divmod(self.traced_steps, records)
+            now = loop.by_steps(now, steps)
+            if not uneven:
+                return now
+            return lax.cond(now.time < mark, lambda x: loop.by_steps(x, 1), lambda x: x, now)  # type: ignore[no-any-return]
+        onward = loop.to_episode if self.by_episode else loop.to_step
+        return (
+            one_kernel.call_if_possible(onward, now, mark)
+            if self.fuses_loops
+            else onward(now, mark)
+        )  # type: ignore[no-any-return]
