@@ -8,7 +8,21 @@ import jaxrl_tab as jt
 from jaxrl_tab import algorithms
 from tests.models import build, random_arrays
 
-ALGORITHMS = [getattr(algorithms, name)() for name in algorithms.__all__]
+POLICY = np.array([[0, 0.3, 0.7], [0.5, 0, 0.5], [0.9, 0.1, 0], [0, 0, 1]])
+LINEAR = jt.Linear(jt.features.aggregation(4, 2))
+REQUIRED = {
+    "TD": {"policy": POLICY},
+    "MonteCarlo": {"policy": POLICY, "horizon": 2},
+    "MonteCarloControl": {"horizon": 2},
+    "LSTD": {"policy": POLICY, "function": LINEAR},
+}
+ALGORITHMS = [getattr(algorithms, name)(**REQUIRED.get(name, {})) for name in algorithms.__all__]
+ALGORITHMS += [
+    jt.SARSA(n=3, temperature=0.5, horizon=3),
+    jt.ExpectedSARSA(policy=POLICY, lambda_=0.5, step_size=jt.VisitPower()),
+    jt.QLearning(source="generative", swap_period=2),
+    jt.DoubleQLearning(function=LINEAR, replay=jt.Replay(capacity=3), target_period=2),
+]
 ALGORITHMS += [jt.CPI(step_size=0.3), jt.PolicyIteration(evaluation="krylov")]
 KEY = jax.random.key(0)
 MASK = np.array([[0, 1, 1], [1, 0, 1], [1, 1, 0], [0, 0, 1]], bool)
@@ -46,7 +60,8 @@ def test_one_result_eagerly_and_under_jit_vmap_and_either_layout(algo, x64):
     policy = np.asarray(path.policy)
     taken = policy > 0 if policy.ndim == 3 else np.eye(3, dtype=bool)[policy]
     assert not (taken & ~MASK).any()
-    assert np.isfinite(path.v).all() and np.isfinite(np.asarray(path.q)[:, MASK]).all()
+    assert np.isfinite(path.v).all()
+    assert path.q is None or np.isfinite(np.asarray(path.q)[:, MASK]).all()
 
 
 @pytest.mark.parametrize("wide", [False, True])
@@ -54,9 +69,10 @@ def test_the_state_keeps_its_shapes_and_the_callers_precision(algo, wide):
     with jax.enable_x64(wide):
         start = jax.eval_shape(algo.init, models("dense"), KEY)
         after = jax.eval_shape(algo.step, models("dense"), start, KEY)
-    assert after == start
-    assert start.v.dtype == (np.float64 if wide else np.float32)
-    assert (start.v.shape, start.q.shape) == ((4,), (4, 3))
+        v, q = jax.eval_shape(lambda state: (state.v, state.q), start)
+    assert jax.tree.flatten(after) == jax.tree.flatten(start)
+    assert v.dtype == (np.float64 if wide else np.float32)
+    assert v.shape == (4,) and (q is None or q.shape == (4, 3))
 
 
 def test_new_numbers_need_no_new_trace(algo):

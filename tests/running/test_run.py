@@ -141,7 +141,7 @@ def test_run_is_differentiable():
         ({"records": 5}, "records must be a whole number from 1 to 4"),
         ({"seeds": 0}, "seeds must be"),
         ({"seeds": 10**9, "steps": 10**6, "records": 10**6, "metrics": "residual"}, "GB of memory"),
-        ({"metrics": ["speed"]}, "no metric 'speed'"),
+        ({"metrics": ["speed"]}, "ValueIteration has no metric 'speed'"),
         ({"key": 0}, r"jax.random.key\(0\)"),
         ({"algo": jt.ValueIteration}, "an object with init and step"),
         ({"mdp": P}, "expected an MDP"),

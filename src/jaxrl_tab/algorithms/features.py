@@ -61,7 +61,8 @@ def tiles(shape: int | Sequence[int], width: int, tilings: int = 4) -> Features:
     layers = []
     for tiling in range(tilings):
         tile = (cells + strides * tiling * width // tilings % width) // width
-        layers.append(aggregation(cells.shape[1], np.ravel_multi_index(tile, tile.max(1) + 1)))
+        groups = np.asarray(np.ravel_multi_index(tile, tile.max(1) + 1))
+        layers.append(aggregation(cells.shape[1], groups))
     return np.hstack(layers) / math.sqrt(tilings)
 
 

@@ -79,7 +79,7 @@ class Loop:
         def going(now: Progress) -> Array:
             episode = now.state.episode
             patient = (episode.age < LONGEST_EPISODE) & (now.time < 2**31 - 1)
-            return (episode.count < stop) & patient  # type: ignore[no-any-return]
+            return (episode.number < stop) & patient  # type: ignore[no-any-return]
 
         return self._while(progress, going)
 

@@ -184,11 +184,11 @@ def _require_finite(references: Any, labels: Any, rank: int, undiscounted: bool)
 
 
 def _require_finished(state: Any, episodes: int, diverged: Any = False) -> None:
-    stuck = (state.episode.count < episodes) & ~np.asarray(diverged)
+    stuck = (state.episode.number < episodes) & ~np.asarray(diverged)
     if stuck.any():
         at = tuple(np.argwhere(stuck)[0].tolist())
         raise InputError(
-            f"a run finished only {state.episode.count[at]:,} of {episodes:,} episodes, since one "
+            f"a run finished only {state.episode.number[at]:,} of {episodes:,} episodes, since one "
             f"passed {LONGEST_EPISODE:,} steps or all passed 2**31; give the learner horizon=, "
             "or more exploration"
         )

@@ -79,7 +79,7 @@ class Learner(Algorithm):
     ) -> Any:
         """The memory after one transition from each pair `[s, a]` that is `used`."""
 
-        def one(memory: Any, entry: tuple[Transition, Array, Array]) -> tuple[Any, None]:
+        def one(memory: Any, entry: Any) -> tuple[Any, None]:
             transition, counts, key = entry
             own = Luck(jax.random.uniform(jax.random.fold_in(key, 0), dtype=task.dtype), key)
             return lax.fori_loop(

@@ -194,7 +194,7 @@ class Episodic(ValueLearner):
     def _learned(
         self, task: Task, memory: Learned, pending: Pending, over: Array, onward: Array
     ) -> tuple[Learned, Pending]:
-        """If the episode is `over`, learn from its sums if it has spilled, or else from its rows."""
+        """If the episode is `over`, learn from its sums if it has spilled, else from its rows."""
         values, spilled = self.values(task), pending.spilled
 
         def one(i: Array, memory: Learned) -> Learned:

@@ -19,7 +19,7 @@ class Episode(NamedTuple):
     position: Array  # its state, or its row in a log
     action: Array | None  # what it has already chosen to do there, if it looks ahead
     age: Array
-    count: Array  # the episodes that are over
+    number: Array  # of the episodes that are over
 
 
 class LearnerState(NamedTuple):
@@ -70,7 +70,7 @@ class Source:
 
 def _after(episode: Episode, seen: Transition, position: Array, action: Any) -> Episode:
     age = jnp.where(seen.over, 0, episode.age + 1)
-    return Episode(position, action, age, episode.count + seen.over)
+    return Episode(position, action, age, episode.number + seen.over)
 
 
 class Trajectory(Source):
@@ -103,7 +103,9 @@ class Trajectory(Source):
         else:
             action = lax.cond(episode.action == _UNDECIDED, choose, lambda: episode.action)
         action = lax.optimization_barrier(action)
-        there, reward, ended = lax.optimization_barrier(self.sampler.outcome(here, action, levels[2:4]))
+        there, reward, ended = lax.optimization_barrier(
+            self.sampler.outcome(here, action, levels[2:4])
+        )
         cut = False if learner.horizon is None else (episode.age + 1 >= learner.horizon) & ~ended
         seen = Transition(here, action, reward, there, ended, jnp.asarray(cut), episode.age)
         seen = self._looking_ahead(memory, seen, levels[6:8])
@@ -137,9 +139,9 @@ class Generative(Source):
             seen = Transition(here, action, reward, there, ended, ~ended, jnp.int32(0))
             return self._looking_ahead(state.memory, seen, levels[count:])
 
-        pairs = jnp.indices(used.shape, jnp.int32).reshape(2, -1)
+        states, actions = jnp.indices(used.shape, jnp.int32).reshape(2, -1)
         first, second = jax.random.split(key)
-        seen = jax.vmap(sample, (0, 0, 1))(*pairs, draw_levels(first, shape, task.dtype))
+        seen = jax.vmap(sample, (0, 0, 1))(states, actions, draw_levels(first, shape, task.dtype))
         seen = jax.tree.map(lambda x: x.reshape(used.shape), seen)
         luck = Luck(few_levels(key, 1, task.dtype)[0], second)
         memory = self.learner.update_all(task, state.memory, seen, used, luck)
@@ -157,7 +159,7 @@ class Logged(Source):
         row = episode.position
         following = jnp.where(row + 1 == len(log.states), 0, row + 1)
         entries = jax.tree.map(lambda column: entry_at(column, row), log)
-        seen = Transition(*entries[:-1], episode.age, None, entries.probabilities)
+        seen = Transition(*entries[:-1])._replace(age=episode.age, probability=entries[-1])
         seen = self._looking_ahead(memory, seen, levels[1:])
         if seen.next_action is not None:
             logged = entry_at(log.actions, following)

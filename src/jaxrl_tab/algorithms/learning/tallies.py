@@ -35,7 +35,7 @@ class Total(NamedTuple):
 
     running: Array
     ended: Array  # over the episodes that ended since the last record
-    count: Array  # of those episodes
+    episodes: Array  # their number
     last: Array  # the last mean; NaN before the first
 
     @classmethod
@@ -51,11 +51,11 @@ class Total(NamedTuple):
         if not tally.per_episode:
             return self._replace(running=running)
         ended = self.ended + jnp.where(seen.over, running, 0)
-        return Total(jnp.where(seen.over, 0, running), ended, self.count + seen.over, self.last)
+        return Total(jnp.where(seen.over, 0, running), ended, self.episodes + seen.over, self.last)
 
     def read(self) -> tuple[Array, "Total"]:
         """The value to record, and the sums to go on from."""
-        last = jnp.where(self.count > 0, self.ended / self.count, self.last)
+        last = jnp.where(self.episodes > 0, self.ended / self.episodes, self.last)
         fresh = Total.zero(last.dtype)._replace(running=self.running, last=last)
         return jnp.where(jnp.isnan(last), self.running, last), fresh
 

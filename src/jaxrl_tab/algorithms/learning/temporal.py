@@ -183,7 +183,7 @@ class TemporalDifference(ValueLearner):
         return self._target(task, memory, roles, seen, later) - value
 
     def _window_error(self, task: Task, memory: Learned, roles: Roles, age: Array) -> Array:
-        """The error of the stored transition of this `age`, from it and up to `n - 1` later ones."""
+        """The error of the stored transition of this `age`, with up to `n - 1` later ones."""
         ring, values = memory.recent, self.values(task)
         decay = 1 if self.lambda_ is None else self.lambda_
 

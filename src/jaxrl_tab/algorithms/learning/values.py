@@ -214,7 +214,7 @@ class ValueLearner(Learner):
 
 
 def chances_in(task: Task, policy: Array, state: Any) -> Array:
-    """The chances of the actions in one state, or in a slice of states, for either kind of policy."""
+    """The chances of the actions in a state or a slice of states, for either kind of policy."""
     entry = entry_at(policy, state)
     if is_deterministic(policy):
         return (entry[..., None] == jnp.arange(task.num_actions)).astype(task.dtype)

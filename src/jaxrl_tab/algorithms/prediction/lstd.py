@@ -11,6 +11,7 @@ from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
 from jaxrl_tab.algorithms.learning.fixed_points import shortest_solution
 from jaxrl_tab.algorithms.learning.functions import Linear
 from jaxrl_tab.algorithms.learning.sources import Generative
+from jaxrl_tab.algorithms.learning.values import chances_in
 from jaxrl_tab.algorithms.prediction.base import Predictor
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.sampling import entry_at
@@ -60,7 +61,7 @@ class LSTD(Predictor):
         here, there = entry_at(features, seen.state), entry_at(features, seen.next_state)
         trace = here if self.lambda_ is None else task.discount * self.lambda_ * sums.trace + here
         if self.source_kind is Generative:
-            trace *= entry_at(memory.target, (seen.state, seen.action))  # type: ignore[arg-type]
+            trace *= entry_at(chances_in(task, self.policy, seen.state), seen.action)
         trace *= self.ratio(task, seen)
         change = here - jnp.where(seen.terminated, 0, task.discount * there)
         matrix, side = sums.matrix + jnp.outer(trace, change), sums.side + trace * seen.reward
