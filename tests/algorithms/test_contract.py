@@ -54,9 +54,10 @@ def test_one_result_eagerly_and_under_jit_vmap_and_either_layout(algo, x64):
     path = jax.tree.map(lambda x: x[1], batched)
     assert_close(jax.jit(four_steps)(algo, models("successors", (2,))[1]), path)
     start = algo.init(mdps[1], KEY)
-    first = algo.step(mdps[1], start, KEY)
+    key = jax.random.split(KEY, 4)[0]
+    first = algo.step(mdps[1], start, key)
     assert_close(first, jax.tree.map(lambda x: x[0], path))
-    jax.tree.map(np.testing.assert_array_equal, algo.step(mdps[1], start, KEY), first)
+    jax.tree.map(np.testing.assert_array_equal, algo.step(mdps[1], start, key), first)
     policy = np.asarray(path.policy)
     taken = policy > 0 if policy.ndim == 3 else np.eye(3, dtype=bool)[policy]
     assert not (taken & ~MASK).any()
