@@ -97,6 +97,20 @@ def test_known_gains_whatever_the_discount():
         jt.solve(model_m(), per_state=True)
 
 
+def test_policy_iteration_from_any_start_agrees(models, solution):
+    start = np.random.default_rng(5).normal(0, 5, solution.v.shape)
+    found = solve(models.build(), per_state=True, method=jt.PolicyIteration(), initial_v=start)
+    np.testing.assert_allclose(found.gain, solution.gain, atol=1e-7)
+
+
+def test_relative_value_iteration_and_its_warm_start():
+    river = jt.envs.river_swim()
+    cold = solve(river, method="vi", initial_v=np.zeros(6))
+    warm = solve(river, method="vi", initial_v=cold.v + 100)
+    assert abs(cold.gain - 7203 / 16805) <= cold.error_bound and cold.iterations > 30
+    assert abs(warm.gain - 7203 / 16805) <= warm.error_bound and warm.iterations == 1
+
+
 def test_vmap_agrees_with_map(models, solution):
     with jt.engine.configure(strategy="vmap"):
         wide = solve(models.build()[:100], per_state=True)

@@ -114,7 +114,7 @@ def test_a_temperature_gives_soft_values():
     [
         (lambda m: jt.solve(m, horizon=0), "horizon must be a whole number"),
         (lambda m: jt.solve(m, horizon=2, criterion="average"), "has no horizon"),
-        (lambda m: jt.solve(m, horizon=2, method="vi"), "method= does not apply"),
+        (lambda m: jt.solve(m, horizon=2, method="pi"), "method must be value_iteration"),
         (lambda m: jt.solve(m, terminal_values=[0, 0]), "terminal_values= does not apply"),
         (lambda m: jt.solve(m, horizon=2, terminal_values=[0, 1, 2]), r"end in \(2,\)"),
         (lambda m: jt.solve(m, horizon=2, terminal_values=[0, np.nan]), "state 1: terminal_values"),

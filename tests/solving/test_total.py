@@ -123,6 +123,23 @@ def test_costs_a_cap_and_a_tolerance_out_of_reach(models):
         jt.solve(mdp, temperature=1.0)
 
 
+def test_value_iteration_from_any_start_agrees(models, solution):
+    mdps, rng = models.build(), np.random.default_rng(3)
+    for start in (rng.normal(0, 5, (COUNT, STATES)), np.nan_to_num(solution.v)):
+        found = jt.solve(mdps, method="value_iteration", initial_v=start, throw=False)
+        np.testing.assert_allclose(found.v, solution.v, rtol=1e-7, atol=1e-7)
+    assert np.median(found.iterations[found.converged]) == 1
+    for method in ("anderson", jt.ModifiedPolicyIteration(sweeps=3)):
+        with pytest.raises(jt.InputError, match="for total reward, method must be"):
+            jt.solve(mdps, method=method)
+
+
+def test_the_cost_of_a_policy_that_never_ends_is_infinite():
+    mdps = padded([[(1, {0: 1}), (3, END)]]).build()
+    found = jt.evaluate(mdps, np.eye(3)[[0] * STATES], minimize=True)
+    assert found.v[0, 0] == np.inf and found.q[0, 0].tolist() == [np.inf, 3, np.inf]
+
+
 def test_vmap_agrees_with_map(models, solution):
     with jt.engine.configure(strategy="vmap"):
         wide = jt.solve(models.build()[:100], throw=False)

@@ -33,10 +33,10 @@ _WORK_PER_BYTE = 4
 
 def garnet(
     key: Array,
-    *,
     num_states: int,
     num_actions: int,
     branching: int,
+    *,
     discount: Any = 0.9,
     batch: Batch = None,
     first: Any = 0,
@@ -55,9 +55,9 @@ def garnet(
 
 def deterministic(
     key: Array,
-    *,
     num_states: int,
     num_actions: int,
+    *,
     discount: Any = 0.9,
     batch: Batch = None,
     first: Any = 0,
@@ -71,9 +71,9 @@ def deterministic(
 
 def dirichlet(
     key: Array,
-    *,
     num_states: int,
     num_actions: int,
+    *,
     concentration: Any = 1.0,
     discount: Any = 0.9,
     batch: Batch = None,

@@ -38,6 +38,10 @@ class Checker:
         """`value` as an array of real numbers, not copied if it already is one."""
         if self.traced and hasattr(value, "dtype") and value.dtype == np.float64:
             value = value.astype(caller_dtype())
+        if isinstance(value, np.ma.MaskedArray) and value.mask.any():
+            raise self.error(
+                f"{name} has masked entries; fill them, and bar actions by action_mask"
+            )
         try:
             array = self.xp.asarray(value)
             if array.dtype == object:

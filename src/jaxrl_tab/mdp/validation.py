@@ -143,6 +143,7 @@ def _rewards(
             lambda at: (
                 f"{check.place(rows.pair(at) if per_outcome else at, *_PAIR)}"
                 f"the reward is {entry(rewards, at)}"
+                + ("; to bar an action, costs or not, give it -inf" * (entry(rewards, at) > 0))
             ),
         )
     return (rows.total(probs * rewards), rewards) if per_outcome else (rewards, None)

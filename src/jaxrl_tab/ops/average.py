@@ -52,7 +52,9 @@ def _interval(low: Array, high: Array, can_end: Array | bool) -> tuple[Array, Ar
     return middle, jnp.maximum(high - middle, middle - low)
 
 
-def solve_by_sweeps(problem: Problem, stop: StopRule) -> Average:
+def solve_by_sweeps(
+    problem: Problem, stop: StopRule, initial_v: Array | None = None, *, plain: bool = False
+) -> Average:
     """Relative modified policy iteration, stopped on the span. It finds one gain for all states."""
     mdp = problem.mdp
     can_end, unit = mdp.can_end(), unit_rounding(problem)
@@ -68,10 +70,12 @@ def solve_by_sweeps(problem: Problem, stop: StopRule) -> Average:
         _, bound, rounding, wanted = bounds(swept)
         return bound <= jnp.maximum(wanted, 2 * rounding)
 
-    start = Backup.of(mdp, None)
+    if initial_v is not None:
+        initial_v -= jnp.where(can_end, 0, initial_v[0])
+    start = Backup.of(mdp, initial_v)
     first = Swept.of(start.v, start.improved, start.policy, 1)
     swept = sweep_until(
-        mdp, can_end, settled, lambda q, _: best_actions(q), first, stop.max_iterations
+        mdp, can_end, settled, lambda q, _: best_actions(q), first, stop.max_iterations, plain
     )
     gain, bound, rounding, wanted = bounds(swept)
 
@@ -139,10 +143,10 @@ def _gain_changes(mdp: MDP, gains: Array, noise: Array) -> tuple[Array, Array]:
     return mdp.restrict(weighted(-1), 0), mdp.restrict(weighted(1), -1) < 0
 
 
-def solve_exactly(problem: Problem, stop: StopRule) -> Average:
+def solve_exactly(problem: Problem, stop: StopRule, initial_v: Array | None = None) -> Average:
     """Multichain policy iteration: raise the gain where that is possible, and else the bias."""
     mdp = problem.mdp
-    policy, iterations, last = near_optimal(mdp, stop)
+    policy, iterations, last = near_optimal(mdp, stop, initial_v)
 
     def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         found, policy, _ = carry

@@ -132,11 +132,11 @@ def _unsolved(mdp: MDP, policy: Array, iterations: Array) -> Total:
     return Total(v, policy, jnp.array(jnp.inf, mdp.dtype), jnp.array(False), iterations, zero, zero)
 
 
-def solve_exactly(problem: Problem, stop: StopRule) -> Total:
+def solve_exactly(problem: Problem, stop: StopRule, initial_v: Array | None = None) -> Total:
     """Policy iteration with exact evaluation. The discount must be 1."""
     mdp = problem.mdp
     ways = _Ways.of(mdp)
-    policy, iterations, last = near_optimal(mdp, stop, ways.policy)
+    policy, iterations, last = near_optimal(mdp, stop, initial_v, ways.policy)
     policy = jnp.where(_ends_of(mdp.under(policy))[1], ways.policy, policy)
 
     def evaluate(policy: Array, guess: Array, quiet: Array) -> Any:
@@ -199,7 +199,9 @@ def _longest_episode(chain: MDP, quiet: Array, unit: Array) -> Array:
     return jnp.where(ended > 0, steps / ended, jnp.inf)
 
 
-def solve_by_sweeps(problem: Problem, stop: StopRule) -> Total:
+def solve_by_sweeps(
+    problem: Problem, stop: StopRule, initial_v: Array | None = None, *, plain: bool = False
+) -> Total:
     """Modified policy iteration down to rounding: no linear solves, but short episodes only."""
     mdp = problem.mdp
     ways = _Ways.of(mdp)
@@ -215,8 +217,12 @@ def solve_by_sweeps(problem: Problem, stop: StopRule) -> Total:
     first = Swept.of(zeros, pick(mdp.reward_table, ways.policy), ways.policy, 1)
     # That was no backup over all actions, so it settles nothing.
     first = first._replace(high=jnp.full_like(first.high, jnp.inf))
+    if initial_v is not None:
+        q = q_table(mdp, initial_v)
+        policy = improve(q, first._replace(scale=size(initial_v)))
+        first = Swept.of(initial_v, best_values(q), policy, 1)
     limit = jnp.where(ways.stuck.any(), 0, stop.max_iterations)
-    swept = sweep_until(mdp, True, settled, improve, first, limit)
+    swept = sweep_until(mdp, True, settled, improve, first, limit, plain)
     policy = swept.policy
 
     def certify() -> Total:
@@ -236,7 +242,7 @@ def solve_by_sweeps(problem: Problem, stop: StopRule) -> Total:
     return graphs.once(settled(swept), certify, unsolved)
 
 
-def evaluate_exactly(problem: Problem, stop: StopRule) -> Total:
+def evaluate_exactly(problem: Problem, stop: StopRule, _initial_v: None = None) -> Total:
     """The total of a one-action model from each state.
 
     It is -inf or inf where the chain may enter a class that only costs or only pays, and NaN where

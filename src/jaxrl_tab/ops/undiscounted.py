@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -85,11 +86,13 @@ def sweep_until(
     improve: Callable[[Array, Swept], Array],
     first: Swept,
     max_iterations: Array | int,
+    plain: bool,
 ) -> Swept:
     """Modified policy iteration: sweeps of a policy, and then `improve(q, last)` for the next one.
 
     It gives up when its budget is spent, or once the residual stands still, as it does where the
     chain has several classes or hardly mixes. Without `can_end`, values are relative to state 0.
+    `plain` leaves the sweeps out, which makes it value iteration.
     """
 
     def unfinished(carry: Any) -> Array:
@@ -100,10 +103,12 @@ def sweep_until(
     def advance(carry: Any) -> Any:
         last, pairs, spent, _ = carry
         chain = mdp.under(last.policy)
-        v = lazy_sweeps(lambda v: sweep(chain, v), last.improved, pairs)
+        v = last.improved if plain else lazy_sweeps(partial(sweep, chain), last.improved, pairs)
         v = lax.optimization_barrier(v - jnp.where(can_end, 0, v[0]))
         q = stored_q_table(mdp, v)
         latest = Swept.of(v, best_values(q), improve(q, last), last.iterations + 1)
+        if plain:
+            return latest, pairs, spent + 1, True
         width = jnp.where(can_end, jnp.maximum(latest.high, -latest.low), latest.high - latest.low)
         change = size(latest.improved - v - (last.improved - last.v))
         moving = (change > _STALLED * width) | (pairs < _MOST_PAIRS)
@@ -115,29 +120,32 @@ def sweep_until(
     return swept
 
 
-def search_to_rounding(mdp: MDP, max_iterations: Array | int) -> Estimate:
+def search_to_rounding(mdp: MDP, max_iterations: Array | int, v: Array | None = None) -> Estimate:
     """A discounted solve to the last digits. A small model skips the sweeps, and compiling them."""
     method = by_solves if solve_method(mdp) == "elimination" else search
-    return method(Problem(mdp), StopRule(relative=0.0, max_iterations=max_iterations))
+    return method(Problem(mdp), StopRule(relative=0.0, max_iterations=max_iterations), v)
 
 
 def near_optimal(
-    mdp: MDP, stop: StopRule, start: Array | None = None
+    mdp: MDP, stop: StopRule, v: Array | None, start: Array | None = None
 ) -> tuple[Array, Array, Array]:
     """An optimal policy at a discount just below 1, its iterations, and a cap for further ones.
 
     Without a discount, a poor policy can take longer to end or to mix than floats can count. Exact
     iteration starts from this policy, which is close to optimal and among ties prefers haste. Only
-    a cycle among rounding errors would reach the cap. The search begins at the policy `start`.
+    a cycle among rounding errors would reach the cap. The search begins at `v`, or at the values
+    of the policy `start` where those are better.
     """
     policy, spent = jnp.zeros(mdp.num_states, jnp.int32), jnp.int32(0)
     if mdp.num_actions > 1:
         patient = with_discount(mdp, 1 - jnp.finfo(mdp.dtype).eps ** 0.6)
         if start is None:
-            found = search_to_rounding(patient, stop.max_iterations - 1)
+            found = search_to_rounding(patient, stop.max_iterations - 1, v)
         else:
             to_rounding = StopRule(relative=0.0, max_iterations=stop.max_iterations - 1)
-            found = by_solves(Problem(patient), to_rounding, exact_change(patient.under(start)))
+            earned = exact_change(patient.under(start))
+            v = earned if v is None else jnp.maximum(v, earned)
+            found = by_solves(Problem(patient), to_rounding, v)
         policy, spent = found.policy, found.iterations
     cap = spent + 100 + 4 * math.isqrt(mdp.num_states)
     return policy, spent, jnp.minimum(cap, stop.max_iterations)

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
-from jaxrl_tab.mdp.checks import Checker
+from jaxrl_tab.mdp.checks import Checker, entry
 from jaxrl_tab.mdp.policies import probabilities, single_policy, single_table
 from jaxrl_tab.ops.backups import chain_of, q_table
 from jaxrl_tab.ops.iteration import StopRule
@@ -36,7 +36,10 @@ def require_discounted(mdp: MDP, caller: str) -> None:
     check.refuse(
         check.xp.asarray(mdp._discount).astype(mdp.dtype) >= 1,
         0,
-        lambda at: f"{check.place(at)}{caller} needs a discount below 1 in {mdp.dtype}",
+        lambda at: (
+            f"{check.place(at)}{caller} needs a discount below 1"
+            + (f" in {mdp.dtype}" if entry(mdp._discount, at) < 1 else "")
+        ),
     )
 
 

@@ -31,8 +31,8 @@ def solve(request: Request) -> AverageSolution:
 
 def evaluate(request: Request, policy: Any) -> AverageSolution:
     """The gain and the bias of `policy`, as the optimum of the model that has no other choice."""
-    request.supports("average reward", "per_state")
-    found, report = _STAGES.run(request, policy)
+    request.supports("average reward", "per_state", "method", "initial_v")
+    found, report = _STAGES.using(request.method, "average reward").run(request, policy)
     gain, bound, converged = found.gains, found.error_bound, found.converged
     if not request.per_state:
         bound = bound + report.spread

@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxrl_tab import engine
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import is_deterministic
-from jaxrl_tab.mdp.policies import checked_policy, checked_table
+from jaxrl_tab.mdp.policies import checked_policy
 from jaxrl_tab.ops import search
 from jaxrl_tab.ops.backups import Backup, q_table
 from jaxrl_tab.ops.evaluation import change_chain, exact_change
@@ -48,11 +48,11 @@ def evaluate(request: Request, policy: Any) -> Solution:
 
 
 def _answer(request: Request, policy: Any, stop: StopRule) -> Solution:
-    planner, v = chosen_planner(request.method), request.initial_v
+    planner = chosen_planner(request.method)
     own = {} if planner is None else planner.tables(request.mdp)
     mdp, tables, batch = joined(
         request.mdp,
-        initial_v=(None if v is None else checked_table(request.mdp, "initial_v", v, 1), 1),
+        initial_v=(request.start(), 1),
         policy=(policy, 1 if policy is None or is_deterministic(policy) else 2),
         **{f"method.{name}": table for name, table in own.items()},
     )

@@ -81,6 +81,7 @@ def evaluate(
     terminal_values: Any = None,
     time_varying: bool = False,
     per_state: bool = False,
+    minimize: bool = False,
     max_iterations: int | None = None,
     throw: bool = True,
     dtype: Any = None,
@@ -97,7 +98,7 @@ def evaluate(
     options |= {"per_state": per_state, "throw": throw}
     request = _request(mdp, tol, max_iterations, horizon, dtype, options, policy)
     module = _criterion(request, criterion)
-    return _answer(lambda request: module.evaluate(request, policy), request, False)
+    return _answer(lambda request: module.evaluate(request, policy), request, minimize)
 
 
 def _positive(name: str, value: Any) -> Any:

@@ -19,6 +19,7 @@ from jaxrl_tab.memory import require_room
 from jaxrl_tab.ops.bounds import RELATIVE_TOLERANCE, ROUNDING_MARGIN
 from jaxrl_tab.ops.horizon import Induction, backward_induction
 from jaxrl_tab.precision import is_traced
+from jaxrl_tab.solving.methods import classic_name
 from jaxrl_tab.solving.request import Request, joined
 from jaxrl_tab.solving.results import HorizonSolution, Solution
 
@@ -27,7 +28,8 @@ _PART_BYTES = 2**27
 
 def solve(request: Request) -> Solution:
     """An optimal policy for each step, and its values."""
-    request.supports("a finite horizon", "terminal_values", "time_varying", "temperature")
+    request.supports("a finite horizon", "terminal_values", "time_varying", "temperature", "method")
+    classic_name(request.method, "a finite horizon", "value_iteration")
     return _answer(request, _steps(request), None, None)
 
 

@@ -3,7 +3,9 @@
 import re
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrl_tab import algorithms
@@ -23,7 +25,8 @@ METHODS: dict[str, Planner] = {
     "momentum": algorithms.MomentumValueIteration(),
     "rank_one": algorithms.RankOneValueIteration(),
 }
-_SHORT = {"vi": "value_iteration", "pi": "policy_iteration", "mpi": "modified_policy_iteration"}
+CLASSICS = ("value_iteration", "policy_iteration", "modified_policy_iteration")
+_SHORT = dict(zip(("vi", "pi", "mpi"), CLASSICS, strict=True)) | {"halpern": "anchored"}
 
 
 def chosen_planner(method: Any) -> Planner | None:
@@ -38,6 +41,21 @@ def chosen_planner(method: Any) -> Planner | None:
     if (planner := METHODS.get(_SHORT.get(name, name))) is None:
         raise InputError(f"method must be a planner or one of {', '.join(METHODS)}, not {method!r}")
     return planner
+
+
+def classic_name(method: Any, criterion: str, *names: str) -> str | None:
+    """Which of `names` is meant, for a criterion that has its own form of those planners."""
+    if (planner := chosen_planner(method)) is None:
+        return None
+    settings, kind = jax.tree.flatten(planner)
+    for name in names:
+        defaults, default_kind = jax.tree.flatten(METHODS[name])
+        if kind == default_kind and all(map(np.array_equal, settings, defaults)):
+            return name
+    raise InputError(
+        f"for {criterion}, method must be {' or '.join(names)}, without settings; the other "
+        "planners are for an endless run at a discount below 1"
+    )
 
 
 def by_planner(planner: Planner, problem: Problem, stop: StopRule, v: Array | None) -> Estimate:

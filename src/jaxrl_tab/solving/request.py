@@ -5,7 +5,7 @@ from typing import Any
 
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
-from jaxrl_tab.mdp.policies import joint_batch
+from jaxrl_tab.mdp.policies import checked_table, joint_batch
 
 _OPTIONS = ("method", "initial_v", "temperature", "terminal_values", "time_varying", "per_state")
 
@@ -26,6 +26,11 @@ class Request:
     time_varying: bool = False
     per_state: bool = False
     throw: bool = True
+
+    def start(self) -> Any:
+        """`initial_v`, checked against the model."""
+        v = self.initial_v
+        return None if v is None else checked_table(self.mdp, "initial_v", v, 1)
 
     def supports(self, criterion: str, *options: str) -> None:
         """Refuse any option that was given and is not among `options`."""

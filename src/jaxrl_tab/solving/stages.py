@@ -17,11 +17,12 @@ from jaxrl_tab.ops.graphs import once
 from jaxrl_tab.ops.iteration import Problem, StopRule
 from jaxrl_tab.ops.limits import with_discount
 from jaxrl_tab.ops.outcomes import followed
+from jaxrl_tab.solving.methods import CLASSICS, classic_name
 from jaxrl_tab.solving.request import Request, joined
 
 _EVALUATION_TOLERANCE = 1e-12  # A policy has no actions to search, so more digits cost little.
 
-Method = Callable[[Problem, StopRule], Any]
+Method = Callable[..., Any]  # (problem, stop rule, initial values or None) -> result
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Stages:
     exact: Method
     attach: Callable[[MDP, Any], Any]
     report: Callable[[MDP, Any], Any]
+    method: str = "modified_policy_iteration"
 
     def run(self, request: Request, policy: Any = None) -> tuple[Any, Any]:
         """The results and their reports, for the optimum or for a policy as the caller gave it."""
@@ -45,14 +47,16 @@ class Stages:
             stop = stop._replace(relative=_EVALUATION_TOLERANCE)
         rank = 1 if policy is None or is_deterministic(policy) else 2
         valid = check.spoil(jnp.ones(()), 0) if check and check.traced else None
-        mdp, tables, batch = joined(request.mdp, policy=(policy, rank), valid=(valid, 0))
-        member = mdp, tables["policy"]
+        mdp, tables, batch = joined(
+            request.mdp, policy=(policy, rank), valid=(valid, 0), initial_v=(request.start(), 1)
+        )
+        member = mdp, tables["policy"], tables["initial_v"]
         if request.traced:
             return engine.map_members(self._both, (*member, tables["valid"]), stop, batch)  # type: ignore[no-any-return]
         options: dict[str, Any] = {"work": 100.0 * mdp.transition_size, "description": "solve"}
         answer = found, _ = engine.map_members(self._begin, member, stop, batch, **options)
         left = np.flatnonzero(~found.converged & (found.iterations < stop.max_iterations))
-        if len(left):
+        if len(left) and self.method != "policy_iteration":
             # Only the members that are left pay for exact solves, and for compiling them.
             options |= {"work": 100 * options["work"], "only": left}
             rest = engine.map_members(
@@ -62,8 +66,19 @@ class Stages:
                 whole.reshape(-1, *part.shape[1:])[left] = part
         return answer
 
-    def _exactly(self, problem: Problem, stop: StopRule, spent: Array) -> Any:
-        found = self.exact(problem, stop._replace(max_iterations=stop.max_iterations - spent))
+    def using(self, method: Any, criterion: str) -> "Stages":
+        """The stages that begin with the planner that the caller chose."""
+        name = classic_name(method, criterion, *CLASSICS)
+        return self if name is None else dataclasses.replace(self, method=name)
+
+    def _first(self, problem: Problem, stop: StopRule, v: Array | None) -> Any:
+        if self.method == "policy_iteration":
+            return self._exactly(problem, stop, v, jnp.int32(0))
+        return self.quick(problem, stop, _start(problem, v), plain=self.method == "value_iteration")
+
+    def _exactly(self, problem: Problem, stop: StopRule, v: Array | None, spent: Array) -> Any:
+        left = stop._replace(max_iterations=stop.max_iterations - spent)
+        found = self.exact(problem, left, _start(problem, v))
         iterations = jnp.minimum(spent + found.iterations, stop.max_iterations)
         return found._replace(iterations=iterations.astype(jnp.int32))
 
@@ -72,24 +87,29 @@ class Stages:
 
     def _begin(self, member: Any, stop: StopRule, _: Any) -> tuple[Any, Any]:
         mdp, policy = with_discount(member[0], 1), member[1]
-        return self._finish(mdp, policy, self.quick(followed(mdp, policy), stop))
+        return self._finish(mdp, policy, self._first(followed(mdp, policy), stop, member[2]))
 
     def _resume(self, member: Any, stop: StopRule, _: Any) -> tuple[Any, Any]:
         mdp, policy = with_discount(member[0], 1), member[1]
-        return self._finish(mdp, policy, self._exactly(followed(mdp, policy), stop, member[2]))
+        return self._finish(mdp, policy, self._exactly(followed(mdp, policy), stop, *member[2:]))
 
     def _both(self, member: Any, stop: StopRule, _: Any) -> tuple[Any, Any]:
-        mdp, policy, valid = member
-        fixed, stop = lax.stop_gradient(((with_discount(mdp, 1), policy), stop))
+        mdp, policy, v, valid = member
+        fixed, stop, v = lax.stop_gradient(((with_discount(mdp, 1), policy), stop, v))
         problem = followed(*fixed)
-        first = self.quick(problem, stop)
-        unsolved = ~first.converged & (first.iterations < stop.max_iterations)
-        found = once(unsolved, lambda: self._exactly(problem, stop, first.iterations), first)
+        found = first = self._first(problem, stop, v)
+        if self.method != "policy_iteration":
+            unsolved = ~found.converged & (found.iterations < stop.max_iterations)
+            found = once(unsolved, lambda: self._exactly(problem, stop, v, first.iterations), first)
         if valid is not None:
             bound = found.error_bound * valid.astype(mdp.dtype)
             found = found._replace(error_bound=bound, converged=found.converged & (valid > 0))
         chain = followed(mdp, found.policy if policy is None else policy).mdp
         return self._finish(mdp, policy, self.attach(chain, found))
+
+
+def _start(problem: Problem, v: Array | None) -> Array | None:
+    return None if v is None else problem.mdp.while_live(v.astype(problem.mdp.dtype))
 
 
 def place(mdp: MDP, batch: tuple[int, ...], member: tuple[int, ...], state: int) -> str:

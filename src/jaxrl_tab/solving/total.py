@@ -28,8 +28,8 @@ _POLICY_CAUSES = {
 
 def solve(request: Request) -> Solution:
     """An optimal policy and its values."""
-    request.supports("total reward")
-    return _solution(request, _CAUSES, *_SOLVE.run(request))
+    request.supports("total reward", "method", "initial_v")
+    return _solution(request, _CAUSES, *_SOLVE.using(request.method, "total reward").run(request))
 
 
 def evaluate(request: Request, policy: Any) -> Solution:
