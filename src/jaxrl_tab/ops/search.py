@@ -15,6 +15,7 @@ _ROUGH_SWEEPS = 24
 _ROUGH_GAIN = 0.1
 _SOLVES_TO_WAIT = 5
 _PLAIN_SOLVES = 4
+_FEW_STATES = 1024  # Beyond this, a few rounds of sweeps first make pointer doubling quicker.
 
 
 def solve_cost(mdp: MDP) -> float:
@@ -102,8 +103,16 @@ def resume(problem: Problem, stop: StopRule, v: Array, iterations: Array) -> Est
     return found._replace(iterations=found.iterations + iterations)
 
 
+def solves_first(problem: Problem) -> bool:
+    """Whether exact solves beat sweeps from the start, as on a small deterministic model."""
+    small = problem.mdp.num_states <= _FEW_STATES
+    return small and problem.temperature is None and solve_method(problem.mdp) == "doubling"
+
+
 def search(problem: Problem, stop: StopRule, v: Array | None = None) -> Estimate:
     """Both stages in one pure function."""
+    if solves_first(problem):
+        return by_solves(problem, stop, v)
     return finish(problem, stop, by_sweeps(problem, stop, v))
 
 

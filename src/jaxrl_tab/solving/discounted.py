@@ -93,7 +93,9 @@ def _begin(member: Any, shared: Any, _: Any, *, finish: bool = False) -> Estimat
     (mdp, tables), (planner, stop, temperature) = member, shared
     problem = _problem(mdp, tables["policy"], temperature)
     v = None if tables["initial_v"] is None else tables["initial_v"].astype(mdp.dtype)
-    if planner is None:
+    if planner is None and search.solves_first(problem):
+        found, finish = search.by_solves(problem, stop, v), False
+    elif planner is None:
         found = search.by_sweeps(problem, stop, v)
     else:
         own = {name.removeprefix("method."): x for name, x in tables.items() if "." in name}

@@ -47,6 +47,7 @@ def classic_name(method: Any, criterion: str, *names: str) -> str | None:
     """Which of `names` is meant, for a criterion that has its own form of those planners."""
     if (planner := chosen_planner(method)) is None:
         return None
+    kind: Any
     settings, kind = jax.tree.flatten(planner)
     for name in names:
         defaults, default_kind = jax.tree.flatten(METHODS[name])
