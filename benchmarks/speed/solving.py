@@ -1,6 +1,6 @@
 """`jt.solve` beside QuantEcon and mdpsolver: float64, certified to 1e-6, warm.
 
-    python -m benchmarks.speed.solving [--hard] [--rounds N] [CASE ...]
+    python -m benchmarks.speed.solving [--hard | --memory] [--rounds N] [CASE ...]
 
 Each case runs in a process of its own, so that its compile time and peak memory are its own. The
 exit status is 1 if a case falls below its required ratio or above twice its data in memory.
@@ -66,7 +66,13 @@ HARD = {
     "river": Case("one corridor (1,000, 2)", models.river, (1, 1000), 0.9999, 1, 1),
     "slow-grid": Case("one grid (10,000, 4)", models.grid, (1, 100), 0.9999, 1, 1),
 }
-CASES = USUAL | HARD
+LARGE = {
+    "dense128": USUAL["dense128"],
+    "dense3000": Case("one dense (3,000, 4)", models.dense, (1, 3000, 4), 0.99, 1, 1),
+    "garnet1m": Case("one Garnet (1,000,000, 4)", models.garnet, (1, 10**6, 4), 0.99, 1, 1),
+    "grid1m": Case("one grid (1,000,000, 4)", models.grid, (1, 1000), 0.99, 1, 1),
+}
+CASES = USUAL | HARD | LARGE
 
 
 def _arrays(case):
@@ -120,7 +126,7 @@ def fastest_peers(name, values):
 
 
 def measure(name, rounds):
-    """Every figure of one case."""
+    """Every figure of one case; with no rounds, those of its first call alone."""
     case, linux = CASES[name], Path("/proc/self/clear_refs").exists()
     arrays = _arrays(case)
     jax.numpy.zeros(1).block_until_ready()
@@ -132,6 +138,10 @@ def measure(name, rounds):
     solution = jt.solve(mdp, tol=TOL)
     first_call = time.perf_counter() - started
     peak = _memory("VmHWM") - idle if linux else float("nan")
+    data = sum(x.nbytes for x in jax.tree.leaves((mdp, solution)))
+    found = {"first_call": first_call, "peak": peak, "data": data}
+    if not rounds:
+        return found
 
     from benchmarks.speed import peers
 
@@ -148,16 +158,29 @@ def measure(name, rounds):
     times = harness.best_times(rivals | ours, rounds)
     peer = min(rivals, key=times.get)
     times["peer"] = times[peer] * case.sizes[0] / case.peer_members
-    data = sum(x.nbytes for x in jax.tree.leaves((mdp, solution)))
-    return times | {"name": peer, "first_call": first_call, "peak": peak, "data": data}
+    return times | found | {"name": peer}
+
+
+def _in_fresh_process(name, rounds):
+    command = [sys.executable, "-m", __spec__.name, "--child", f"--rounds={rounds}", name]
+    output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    return json.loads(output.splitlines()[-1])
+
+
+def _fits(found):
+    return not (found["data"] > _LARGE_BYTES and found["peak"] > 2 * found["data"])
+
+
+def report_memory(name):
+    """Print the memory of one case, and say whether it is within twice the data."""
+    found = _in_fresh_process(name, 0)
+    harness.print_row([CASES[name].title, *(f"{found[x] / 1e6:.0f} MB" for x in ("data", "peak"))])
+    return _fits(found)
 
 
 def report(name, rounds):
     """Print the row of one case, and say whether it meets its requirements."""
-    command = [sys.executable, "-m", __spec__.name, "--child", f"--rounds={rounds}", name]
-    found = json.loads(
-        subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1]
-    )
+    found = _in_fresh_process(name, rounds)
     case, ratio = CASES[name], found["peer"] / found["solve"]
     harness.print_row(
         [
@@ -170,14 +193,14 @@ def report(name, rounds):
             f"{found['peak'] / 1e6:.0f} / {found['data'] / 1e6:.0f} MB",
         ]
     )
-    too_large = found["data"] > _LARGE_BYTES and found["peak"] > 2 * found["data"]
-    return ratio >= case.required and not too_large
+    return ratio >= case.required and _fits(found)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--hard", action="store_true", help="the chains that hardly mix")
+    parser.add_argument("--memory", action="store_true", help="the peak memory of large solves")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -185,6 +208,10 @@ def main():
         os.write(1, f"\n{json.dumps(measure(options.cases[0], options.rounds))}\n".encode())
         return 0
     print(harness.machine("quantecon", "mdpsolver"), end="\n\n")
+    if options.memory:
+        harness.print_row(["model", "model and result", "peak"], header=True)
+        fits = [report_memory(name) for name in options.cases or LARGE]
+        return 0 if all(fits) else 1
     columns = ["fastest peer", "`solve`", "ratio (required)", "from NumPy", "first call"]
     harness.print_row(["batch x (states, actions), discount", *columns, "peak / data"], header=True)
     names = options.cases or (HARD if options.hard else USUAL)
