@@ -2,8 +2,10 @@
 
 from jaxrl_tab import claims, engine, envs, ops
 from jaxrl_tab.algorithms import (
+    API,
     CPI,
     LSTD,
+    REINFORCE,
     SARSA,
     TD,
     AnchoredValueIteration,
@@ -11,17 +13,22 @@ from jaxrl_tab.algorithms import (
     DoubleQLearning,
     ExpectedSARSA,
     GaussSeidel,
+    MirrorAscent,
     ModifiedPolicyIteration,
     MomentumValueIteration,
     MonteCarlo,
     MonteCarloControl,
+    NaturalPolicyGradient,
     PolicyEvaluation,
+    PolicyGradient,
     PolicyIteration,
     QLearning,
     QValueIteration,
     RankOneValueIteration,
     ValueIteration,
+    conservative,
     features,
+    gradient,
 )
 from jaxrl_tab.algorithms.grid import grid
 from jaxrl_tab.algorithms.learning.base import Learner
@@ -57,9 +64,11 @@ from jaxrl_tab.solving import ConvergenceError, Solution, evaluate, solve
 __version__ = "0.1.0.dev0"
 
 __all__ = [
+    "API",
     "CPI",
     "LSTD",
     "MDP",
+    "REINFORCE",
     "SARSA",
     "TD",
     "AnchoredValueIteration",
@@ -74,13 +83,16 @@ __all__ = [
     "Linear",
     "Log",
     "Luck",
+    "MirrorAscent",
     "ModelError",
     "ModifiedPolicyIteration",
     "MomentumValueIteration",
     "MonteCarlo",
     "MonteCarloControl",
+    "NaturalPolicyGradient",
     "Network",
     "PolicyEvaluation",
+    "PolicyGradient",
     "PolicyIteration",
     "QLearning",
     "QValueIteration",
@@ -100,6 +112,7 @@ __all__ = [
     "action_gaps",
     "bias_span",
     "claims",
+    "conservative",
     "diameter",
     "engine",
     "envs",
@@ -110,6 +123,7 @@ __all__ = [
     "from_pandas",
     "from_pymdptoolbox",
     "from_quantecon",
+    "gradient",
     "grid",
     "load",
     "mismatch_coefficient",

@@ -10,6 +10,7 @@ from tests.models import build, random_arrays
 
 POLICY = np.array([[0, 0.3, 0.7], [0.5, 0, 0.5], [0.9, 0.1, 0], [0, 0, 1]])
 LINEAR = jt.Linear(jt.features.aggregation(4, 2))
+REGRESSOR = jt.conservative.LeastSquares(features=jt.features.aggregation(4, 2))
 REQUIRED = {
     "TD": {"policy": POLICY},
     "MonteCarlo": {"policy": POLICY, "horizon": 2},
@@ -23,7 +24,12 @@ ALGORITHMS += [
     jt.QLearning(source="generative", swap_period=2),
     jt.DoubleQLearning(function=LINEAR, replay=jt.Replay(capacity=3), target_period=2),
 ]
-ALGORITHMS += [jt.CPI(step_size=0.3), jt.PolicyIteration(evaluation="krylov")]
+ALGORITHMS += [
+    jt.CPI(step_size="safe", estimator=jt.conservative.Sampled(samples=20), tolerance=0.01),
+    jt.API(estimator=jt.conservative.Exact(noise=0.1, regressor=REGRESSOR)),
+    jt.PolicyGradient(parameterization="direct", entropy=0.1),
+]
+ALGORITHMS += [jt.PolicyIteration(evaluation="krylov")]
 KEY = jax.random.key(0)
 MASK = np.array([[0, 1, 1], [1, 0, 1], [1, 1, 0], [0, 0, 1]], bool)
 

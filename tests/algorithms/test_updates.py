@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import jaxrl_tab as jt
 from benchmarks.speed import models
-from jaxrl_tab.algorithms.conservative.step_rules import guaranteed_gain
 from tests.exact import hard_model
 from tests.models import (
     LAYOUTS,
@@ -16,7 +15,6 @@ from tests.models import (
     chain,
     model_m,
     numpy_optimal_values,
-    numpy_policy_values,
     random_arrays,
 )
 
@@ -135,47 +133,13 @@ def test_policy_iteration_keeps_its_action_on_a_tie(seed, discount, kind):
     assert (path(jt.PolicyIteration(initial_policy=start), mdp)[1] == start).all()
 
 
-@pytest.mark.parametrize("step_size", [0.25, "guaranteed"])
-def test_conservative_policy_iteration(step_size):
-    policy = np.full((5, 3), 1 / 3)
-    for v, found in zip(*path(jt.CPI(step_size=step_size)), strict=True):
-        before = numpy_policy_values(P, R, DISCOUNT, policy)
-        system = np.eye(5) - DISCOUNT * chain(P, R, policy)[0]
-        advantage = 0.1 * np.linalg.solve(system.T, np.full(5, 0.2)) @ (q(before).max(-1) - before)
-        step = 0.01 * advantage / 3.6 if step_size == "guaranteed" else step_size
-        policy = (1 - step) * policy + step * np.eye(3)[q(before).argmax(-1)]
-        np.testing.assert_allclose(found, policy, atol=1e-13)
-        np.testing.assert_allclose(v, numpy_policy_values(P, R, DISCOUNT, policy), rtol=1e-12)
-
-
-@settings(max_examples=60)
-@given(
-    st.integers(0, 10**6), st.sampled_from([0.3, 0.9]), st.sampled_from([1, 1000]), st.booleans()
-)
-def test_the_guaranteed_step_keeps_its_promise_for_any_rewards(seed, discount, scale, ending):
-    P, R = random_arrays(seed, 4, 2, concentration=0.1)
-    R = scale * (R + 2)
-    ends = ending & (np.random.default_rng(seed).random(P.shape) < 0.2)
-    mdp = jt.MDP.from_dense(P, R, discount, terminated=ends)
-    before, after = (jt.run(jt.CPI(), mdp, jax.random.key(0), steps=n).state for n in (0, 1))
-    width = R.max() - (0 if (ends & (P > 0)).any() else R.min())
-    bound = guaranteed_gain(before.advantage, discount, width)
-    if after.step_size < 1:
-        assert (after.v - before.v).mean() >= bound * (1 - 1e-9)
-    else:
-        assert (after.v - before.v).mean() >= before.advantage / (1 - discount) / 2
-
-
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: jt.CPI(step_size=1.5), "step_size must be a number from 0 to 1"),
-        (lambda: jt.CPI(step_size="big"), "'guaranteed'"),
         (lambda: jt.ModifiedPolicyIteration(sweeps=0), "whole number from 1"),
         (lambda: jt.PolicyIteration(initial_v=[0, 0], initial_policy=[0, 0]), "not both"),
         (lambda: path(jt.PolicyEvaluation(policy=[0, 5]), model_m()), "takes action 5"),
         (lambda: path(jt.ValueIteration(initial_v=[0, 0, 0]), model_m()), "initial_v must be"),
-        (lambda: path(jt.CPI(), model_m(1)), "needs a discount below 1"),
     ],
 )
 def test_bad_hyper_parameters(make, message):

@@ -1,9 +1,11 @@
 """Algorithms as pure steps on one MDP."""
 
-from jaxrl_tab.algorithms.conservative.cpi import CPI
+from jaxrl_tab.algorithms.conservative.cpi import API, CPI
 from jaxrl_tab.algorithms.control.monte_carlo import MonteCarloControl
 from jaxrl_tab.algorithms.control.q_learning import DoubleQLearning, QLearning
 from jaxrl_tab.algorithms.control.sarsa import SARSA, ExpectedSARSA
+from jaxrl_tab.algorithms.gradient.exact import MirrorAscent, NaturalPolicyGradient, PolicyGradient
+from jaxrl_tab.algorithms.gradient.reinforce import REINFORCE
 from jaxrl_tab.algorithms.planning.anchored import AnchoredValueIteration
 from jaxrl_tab.algorithms.planning.anderson import AndersonValueIteration
 from jaxrl_tab.algorithms.planning.gauss_seidel import GaussSeidel
@@ -18,8 +20,10 @@ from jaxrl_tab.algorithms.prediction.monte_carlo import MonteCarlo
 from jaxrl_tab.algorithms.prediction.td import TD
 
 __all__ = [
+    "API",
     "CPI",
     "LSTD",
+    "REINFORCE",
     "SARSA",
     "TD",
     "AnchoredValueIteration",
@@ -27,11 +31,14 @@ __all__ = [
     "DoubleQLearning",
     "ExpectedSARSA",
     "GaussSeidel",
+    "MirrorAscent",
     "ModifiedPolicyIteration",
     "MomentumValueIteration",
     "MonteCarlo",
     "MonteCarloControl",
+    "NaturalPolicyGradient",
     "PolicyEvaluation",
+    "PolicyGradient",
     "PolicyIteration",
     "QLearning",
     "QValueIteration",

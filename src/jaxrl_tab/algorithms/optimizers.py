@@ -1,0 +1,53 @@
+"""Step sizes that may be schedules, and Optax optimisers as hyper-parameters."""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from jaxrl_tab.algorithms.base import Algorithm
+from jaxrl_tab.errors import InputError
+
+LARGEST = 1e30  # Stands for "finite", in float32 too.
+
+
+def scheduled(step_size: Any, iteration: Array, dtype: Any) -> Array:
+    """A number, or what a schedule gives for the iteration 0, 1, ..."""
+    size = jnp.asarray(step_size(iteration) if callable(step_size) else step_size, dtype)
+    if size.shape:
+        raise InputError(f"step_size must give one number, not an array of shape {size.shape}")
+    return size
+
+
+class Optimized(Algorithm):
+    """For a class with the field `step_size` and the static field `optimizer`.
+
+    `optimizer` is a function of the step size, such as `optax.adam`, so that the step size can be
+    swept; or else a finished transformation, which has a step size of its own.
+    """
+
+    optimizer: Any
+    step_size: Any
+    default_step_size: ClassVar[float]
+
+    def __post_init__(self) -> None:
+        given, name = self.optimizer, type(self).__name__
+        super().__post_init__()
+        if isinstance(given, optax.GradientTransformation):
+            if self.step_size is not None:
+                raise InputError(
+                    f"{name}: this optimizer has its own step size; leave step_size out, or pass "
+                    "a function of it, such as optimizer=optax.adam"
+                )
+            return
+        if not callable(given):
+            raise InputError(f"{name}: optimizer must come from Optax, not be {given!r}")
+        if self.step_size is None:
+            vars(self)["step_size"] = self.default_step_size
+        if not callable(self.step_size):
+            self._check_number("step_size", 0, LARGEST)
+
+    def transformation(self) -> Any:
+        """The optimiser, which descends."""
+        return self.optimizer(self.step_size) if callable(self.optimizer) else self.optimizer
