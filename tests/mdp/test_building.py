@@ -93,6 +93,7 @@ def test_a_masked_action_with_a_row_of_zeros(layout, how, x64):
         ({"R": np.ones((2, 3))}, r"R must be \[\.\.\., s, a\]"),
         ({"R": [[1, 0], [2]]}, "R is not a rectangular array"),
         ({"R": np.ma.masked_equal(R, 3)}, "R has masked entries"),
+        ({"P": [sparse.eye_array(2)] * 2}, "from_pymdptoolbox"),
         ({"R": R + 1j}, "real numbers"),
         ({"discount": -0.1}, "the discount is -0.1"),
         ({"discount": [0.5, 1.01]}, "member 1: the discount is 1.01"),
@@ -113,6 +114,17 @@ def test_a_masked_action_with_a_row_of_zeros(layout, how, x64):
 def test_refusals(changes, message):
     with pytest.raises(jt.ModelError, match=message):
         jt.MDP.from_dense(**{"P": P, "R": R, "discount": 0.9} | changes)
+
+
+@pytest.mark.parametrize("members", [slice(0), np.array([False, False])])
+def test_an_empty_selection_is_not_solved(members):
+    with pytest.raises(jt.InputError, match="the batch is empty"):
+        jt.solve(model_m([0.5, 0.9])[members])
+
+
+def test_the_class_itself_points_to_its_constructors():
+    with pytest.raises(jt.InputError, match="from_dense"):
+        jt.MDP(P, R, 0.9)
 
 
 @pytest.mark.parametrize("bad", [2, -1, 0.5, 2**32])

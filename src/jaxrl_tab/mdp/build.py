@@ -33,6 +33,8 @@ def array_fields(
 ) -> Fields:
     """Fields from `[..., s, a, k]` arrays, where `next_states=None` means a dense model."""
     name, axes = ("P", "s, a, s'") if next_states is None else ("probs", "s, a, k")
+    if isinstance(probs, list | tuple) and any(map(is_scipy_sparse, probs)):
+        raise ModelError("a sparse matrix for each action is read by jaxrl_tab.from_pymdptoolbox")
     probs, rewards = check.array(name, probs), check.array("R", rewards)
     if probs.ndim < 3 or 0 in probs.shape:
         raise ModelError(f"{name} must be [..., {axes}] and not empty, but has shape {probs.shape}")

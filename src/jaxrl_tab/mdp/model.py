@@ -42,6 +42,10 @@ class MDP(Constructors):
     _bernoulli: bool = dataclasses.field(default=False, metadata=_STATIC)
     labels: Labels = dataclasses.field(default=Labels(), metadata=_STATIC)
 
+    def __post_init__(self) -> None:
+        if isinstance(self._transitions, list | tuple) or hasattr(self._transitions, "shape"):
+            raise InputError("build a model with MDP.from_dense(P, R, discount), not MDP(...)")
+
     @property
     def batch_shape(self) -> tuple[int, ...]:
         """The leading axes; `()` for one model."""
@@ -279,12 +283,14 @@ class MDP(Constructors):
 
 
 def checked_model(mdp: Any) -> MDP:
-    """`mdp`, if it is one."""
+    """`mdp`, if it is one and has members."""
     if not isinstance(mdp, MDP):
         raise InputError(
             f"expected an MDP, not {type(mdp).__name__}; make one with MDP.from_dense, load or "
             "from_gymnasium, or join several with stack"
         )
+    if not mdp._discount.size:
+        raise InputError(f"the batch is empty: its shape is {mdp.batch_shape}")
     return mdp
 
 
