@@ -4,6 +4,7 @@ from jaxrl_tab.algorithms.conservative.cpi import API, CPI
 from jaxrl_tab.algorithms.control.monte_carlo import MonteCarloControl
 from jaxrl_tab.algorithms.control.q_learning import DoubleQLearning, QLearning
 from jaxrl_tab.algorithms.control.sarsa import SARSA, ExpectedSARSA
+from jaxrl_tab.algorithms.gradient.actor_critic import ActorCritic
 from jaxrl_tab.algorithms.gradient.exact import MirrorAscent, NaturalPolicyGradient, PolicyGradient
 from jaxrl_tab.algorithms.gradient.reinforce import REINFORCE
 from jaxrl_tab.algorithms.planning.anchored import AnchoredValueIteration
@@ -26,6 +27,7 @@ __all__ = [
     "REINFORCE",
     "SARSA",
     "TD",
+    "ActorCritic",
     "AnchoredValueIteration",
     "AndersonValueIteration",
     "DoubleQLearning",

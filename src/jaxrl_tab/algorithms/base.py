@@ -91,7 +91,7 @@ class Algorithm:
             )
         vars(self)[name] = int(value) if whole else float(value)
 
-    def _check_choice(self, name: str, *choices: str) -> None:
+    def _check_choice(self, name: str, *choices: Any) -> None:
         if (value := getattr(self, name)) not in choices:
             listed = " or ".join(map(repr, choices))
             raise InputError(f"{type(self).__name__}: {name} must be {listed}, not {value!r}")

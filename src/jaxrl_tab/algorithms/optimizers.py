@@ -7,14 +7,26 @@ import optax
 from jax import Array
 
 from jaxrl_tab.algorithms.base import Algorithm
+from jaxrl_tab.algorithms.learning.rates import Schedule
 from jaxrl_tab.errors import InputError
 
 LARGEST = 1e30  # Stands for "finite", in float32 too.
 
 
+def check_step_size(owner: Algorithm, most: float) -> None:
+    """Refuse a `step_size` that is neither a schedule nor a number from 0 to `most`."""
+    if not callable(_schedule(vars(owner)["step_size"])):
+        owner._check_number("step_size", 0, most)
+
+
+def _schedule(step_size: Any) -> Any:
+    return step_size.function if isinstance(step_size, Schedule) else step_size
+
+
 def scheduled(step_size: Any, iteration: Array, dtype: Any) -> Array:
     """A number, or what a schedule gives for the iteration 0, 1, ..."""
-    size = jnp.asarray(step_size(iteration) if callable(step_size) else step_size, dtype)
+    given = _schedule(step_size)
+    size = jnp.asarray(given(iteration) if callable(given) else given, dtype)
     if size.shape:
         raise InputError(f"step_size must give one number, not an array of shape {size.shape}")
     return size
@@ -45,9 +57,13 @@ class Optimized(Algorithm):
             raise InputError(f"{name}: optimizer must come from Optax, not be {given!r}")
         if self.step_size is None:
             vars(self)["step_size"] = self.default_step_size
-        if not callable(self.step_size):
-            self._check_number("step_size", 0, LARGEST)
+        self._check_step_size()
+
+    def _check_step_size(self) -> None:
+        check_step_size(self, LARGEST)
 
     def transformation(self) -> Any:
         """The optimiser, which descends."""
-        return self.optimizer(self.step_size) if callable(self.optimizer) else self.optimizer
+        if not callable(self.optimizer):
+            return self.optimizer
+        return self.optimizer(_schedule(self.step_size))

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP, Sampler
 from jaxrl_tab.mdp.checks import Checker
 from jaxrl_tab.mdp.sampling import chooser, draw_levels, entry_at, unsigned
+from jaxrl_tab.precision import is_traced
 
 # A level has 32 bits, which give a smaller chance of stopping too coarsely.
 _LEAST_STOP = 2.0**-20
@@ -52,6 +54,12 @@ def require_stopping(mdp: MDP, caller: str) -> None:
             "and needs a discount of at most 0.999999"
         ),
     )
+
+
+def work(mdp: MDP, count: int) -> float:
+    """A rough count of the operations in so many walks, on the member with the longest."""
+    discount = 0.9 if is_traced(mdp._discount) else float(np.max(np.asarray(mdp._discount)))
+    return 50.0 * count / max(1 - discount, _LEAST_STOP)
 
 
 def choose(probs: Array, rows: Array, levels: Array) -> Array:

@@ -166,7 +166,8 @@ def _joined(mdp: MDP, own: dict[str, tuple[Any, int]]) -> tuple[MDP, list[Any], 
 def _work(algo: Any, mdp: MDP, marks: Any, by_episode: bool) -> float:
     """A rough count of the operations in the steps of one run."""
     if not isinstance(algo, Learner):
-        return float(marks[-1]) * (mdp.transition_size + 100)
+        own = getattr(algo, "step_work", None)
+        return max(float(marks[-1]), 1) * (own(mdp) if own else mdp.transition_size + 100)
     horizon = mdp.num_states if algo.horizon is None or is_traced(algo.horizon) else algo.horizon
     return float(marks[-1]) * (horizon if by_episode else 1) * algo.step_work(mdp)
 

@@ -14,7 +14,7 @@ from jaxrl_tab.algorithms.conservative import diagnostics
 from jaxrl_tab.algorithms.conservative.estimators import Estimator, Exact, Sampled
 from jaxrl_tab.algorithms.conservative.line_search import line_search, searched_gain
 from jaxrl_tab.algorithms.conservative.step_rules import RULES, Direction
-from jaxrl_tab.algorithms.optimizers import LARGEST, scheduled
+from jaxrl_tab.algorithms.optimizers import LARGEST, check_step_size, scheduled
 from jaxrl_tab.algorithms.policies import checked_start, policy_table
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP, uniform_policy
@@ -84,8 +84,8 @@ class CPI(Algorithm):
         name = type(self).__name__
         if isinstance(self.step_size, str):
             self._check_choice("step_size", "auto", *RULES, "line_search")
-        elif not callable(self.step_size):
-            self._check_number("step_size", 0, 1)
+        else:
+            check_step_size(self, 1)
         if self.tolerance is not None:
             self._check_number("tolerance", 0, LARGEST)
         if not isinstance(self.estimator, Exact | Sampled):
@@ -103,6 +103,13 @@ class CPI(Algorithm):
         if self.restart is not None:
             tables["restart"] = checked_start(mdp, "restart", self.restart), 1
         return tables
+
+    def step_work(self, mdp: MDP) -> float:
+        """A rough count of the operations in one step, by which the engine sizes its chunks."""
+        work = mdp.transition_size + 100.0
+        if isinstance(self.estimator, Sampled):
+            return work + walks.work(mdp, 2 * self.estimator.samples)
+        return work
 
     def init(self, mdp: MDP, key: Array | None = None) -> CPIState:
         """Estimate the values of `initial_policy`, or of the uniform policy."""

@@ -16,7 +16,7 @@ from jaxrl_tab.algorithms.gradient.objective import (
     soft_evaluation,
 )
 from jaxrl_tab.algorithms.gradient.simplex import projected_step
-from jaxrl_tab.algorithms.optimizers import LARGEST, scheduled
+from jaxrl_tab.algorithms.optimizers import LARGEST, check_step_size, scheduled
 from jaxrl_tab.algorithms.policies import Evaluation, policy_table
 from jaxrl_tab.mdp import MDP
 
@@ -112,8 +112,7 @@ class MirrorAscent(Algorithm):
         super().__post_init__()
         self._check_choice("geometry", "kl", "euclidean")
         self._check_number("entropy", 0, LARGEST)
-        if not callable(self.step_size):
-            self._check_number("step_size", 0, LARGEST)
+        check_step_size(self, LARGEST)
 
     def init(self, mdp: MDP, key: Array | None = None) -> GradientState:
         """Evaluate `initial_policy`, or the uniform policy."""

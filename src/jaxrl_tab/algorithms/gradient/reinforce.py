@@ -59,12 +59,16 @@ class REINFORCE(Ascent):
         self._check_number("episodes", 1, 2**28, whole=True)
         self._check_number("forgetting", 0, 1)
         self._check_number("entropy", 0, LARGEST)
-        self._check_choice("baseline", True, False)  # type: ignore[arg-type]
+        self._check_choice("baseline", True, False)
 
     def tables(self, mdp: MDP) -> dict[str, tuple[Any, int]]:
         """As for any algorithm, at a discount that lets an episode stop."""
         walks.require_stopping(mdp, "REINFORCE")
         return super().tables(mdp)
+
+    def step_work(self, mdp: MDP) -> float:
+        """A rough count of the operations in one step, by which the engine sizes its chunks."""
+        return walks.work(mdp, 2 * self.episodes) + 20.0 * mdp.num_states * mdp.num_actions
 
     def metrics(self) -> dict[str, Any]:
         """The transitions sampled so far."""
