@@ -48,6 +48,9 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
     reach = mdp.discount / (1 - mdp.discount)
     can_end = mdp.can_end()
     cost = solve_cost(mdp)
+    # Sparse factors grow faster than the model, while some 20 horizons of backups always suffice.
+    short_horizon = (solve_method(mdp) == "sparse") & (2 * reach < mdp.num_states**0.5)
+    assured = jnp.where(short_horizon, 20 * reach * (_ROUGH_SWEEPS + 2 * mdp.num_actions), 0)
 
     def propose(pace: _Pace, latest: Iterate) -> tuple[Array, _Pace, Array]:
         backup, width = latest.backup, latest.certificate.spread / reach
@@ -64,7 +67,7 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
         # At the pace of this round, a settled policy would take `sweeps * togo / gained` more.
         gained, togo = jnp.log(width / swept.width), jnp.log(swept.width / goal)
         stuck = settled & (spent > cost / 10) & (swept.sweeps * togo > 2 * cost * gained)
-        hopeful = (spent < _SOLVES_TO_WAIT * cost) & ~stuck
+        hopeful = (spent < _SOLVES_TO_WAIT * cost) & ~stuck | (spent < assured)
         return backup.v + swept.after, _Pace(limit, swept.width, swept.rate, spent), hopeful
 
     zero = jnp.zeros((), mdp.dtype)
