@@ -11,6 +11,9 @@ from jaxrl_tab.errors import InputError
 
 T = TypeVar("T")
 
+# True while the claim checker traces code that it will run over fractions. `jit` caches by it.
+exact_arithmetic = jax.make_user_context(False)
+
 
 @contextmanager
 def float64() -> Iterator[None]:

@@ -1,88 +1,105 @@
-"""`check`: draw the cases of a claim, judge them, and give the verdict."""
+"""`check`: from a claim and a key to a report."""
 
-from collections.abc import Iterator
+import contextlib
+import dataclasses
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxrl_tab import engine, memory
-from jaxrl_tab.claims.cases import Cases, example_cases, random_cases
+from jaxrl_tab.claims.budget import THOROUGH, Budget
 from jaxrl_tab.claims.claim import Claim
-from jaxrl_tab.claims.judging import Evaluator, Judgement, judge
+from jaxrl_tab.claims.evidence import Evidence
 from jaxrl_tab.claims.lookup import catalogued
-from jaxrl_tab.claims.report import Report, Verdict
-from jaxrl_tab.claims.strategies import Table
+from jaxrl_tab.claims.report import Report
+from jaxrl_tab.claims.space import planned_sizes
+from jaxrl_tab.engine.progress import Progress
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.precision import float64
 
-DEFAULT_CASES = 20_000
-_FEWEST_CASES, _LEAST_SHARE = 10, 0.01  # that must meet the precondition
 _BYTES_PER_CASE = 256
+_STATISTICAL_SIZES = 2
 
 
-def check(claim: Claim | str, key: Any, *, cases: int = DEFAULT_CASES) -> Report:
-    """Look for a counterexample among a claim's examples and `cases` random ones, in float64.
+def check(claim: Claim | str, key: Any, budget: Budget = THOROUGH, **changes: Any) -> Report:
+    """Look for a counterexample of a claim, by sampling and search, and confirm it exactly.
 
-    `claim` comes from `given`, or is an id of the catalogue. Sizes are tried from the smallest up,
-    and the check ends with the first block of cases that holds a counterexample.
+    Args:
+        claim: a function under `given`, or an id of the catalogue; "id/control" is a control.
+        key: one JAX random key.
+        budget: how hard to try.
+        changes: fields of the budget, such as `cases=1000` or `examples=False`.
     """
+    if unknown := changes.keys() - vars(budget).keys():
+        raise InputError(f"check takes {', '.join(vars(budget))}, but not {', '.join(unknown)}")
+    with float64():
+        key_data = np.asarray(jax.random.key_data(engine.checked_key(key)))
+    return run_check(claim, key_data, dataclasses.replace(budget, **changes), progress=True)
+
+
+def assert_holds(
+    claim: Claim | str, key: Any = None, budget: Budget = THOROUGH, **changes: Any
+) -> Report:
+    """`check` for a test: raise `AssertionError` unless the claim holds and its controls fall."""
+    __tracebackhide__ = True
+    claim, key = _resolved(claim), jax.random.key(0) if key is None else key
+    report = check(claim, key, budget, **changes)
+    if report.verdict != "holds":
+        code = report.witness.code() if report.witness and report.verdict == "refuted" else ""
+        raise AssertionError(f"{claim.name} is {report.verdict}: {report.reason}\n{code}".strip())
+    for control in claim.controls:
+        if (survivor := check(control, key, budget, **changes)).verdict != "refuted":
+            raise AssertionError(f"the false control {control.name} survives: {survivor.reason}")
+    return report
+
+
+def _resolved(claim: Claim | str) -> Claim:
     claim = catalogued(claim) if isinstance(claim, str) else claim
     if not isinstance(claim, Claim):
         raise InputError(f"check needs a function under claims.given, or an id, not {claim!r}")
-    total = engine.count("cases", cases)
-    memory.require_room(_BYTES_PER_CASE * total, f"a report of {total:,} cases", "ask for fewer")
-    with float64():
-        groups = [*example_cases(claim), *random_cases(claim, engine.checked_key(key), total)]
-        return _report(claim, _judged(Evaluator(claim), groups))
+    return claim
 
 
-def _judged(
-    evaluator: Evaluator, groups: list[Iterator[Cases]]
-) -> Iterator[tuple[Cases, Judgement]]:
-    for group in groups:
-        for cases in group:
-            yield cases, judge(evaluator, cases)
+def run_check(claim: Claim | str, key_data: Any, budget: Budget, progress: bool = False) -> Report:
+    """One check, as a unit of work for any thread or process: no JAX array goes in or comes out."""
+    # These load FLINT, which `import jaxrl_tab` can do without.
+    from jaxrl_tab.claims.refuting import Hunt
+    from jaxrl_tab.claims.statistical import Trial
 
-
-def _report(claim: Claim, blocks: Iterator[tuple[Cases, Judgement]]) -> Report:
-    tables, undecided, counterexample = [], 0, None
-    for cases, judgement in blocks:
-        tables.append(cases.describe() | judgement.columns)
-        undecided += judgement.undecided
-        if judgement.counterexample is not None:
-            counterexample = cases.case(judgement.counterexample)
-            break
-    names = [name for name in tables[0] if all(name in table for table in tables)]
-    data = {name: np.concatenate([table[name] for table in tables]) for name in names}
-    if judgement.counterexample is None:
-        verdict, reason = _unrefuted(data, undecided)
-    else:
-        verdict, reason = "refuted", _witness(tables[-1], judgement.counterexample)
-    tightness, checked = float(np.fmax.reduce(data["tightness"])), int(data["applies"].sum())
-    identity = judgement.identity
-    return Report(claim.name, verdict, reason, checked, tightness, identity, counterexample, data)
-
-
-def _witness(table: dict[str, Table], index: int) -> str:
-    left, right = (float(table[side][index]) for side in ("left", "right"))
-    digits = 6 if f"{left:.6g}" != f"{right:.6g}" else 17
-    words = f"left {left:.{digits}g} against right {right:.{digits}g}"
-    names = ("states", "actions", "discount")
-    if not table.keys() >= set(names):
-        return words
-    mdp = (f"{name} {table[name][index]:.6g}" for name in names)
-    return f"{words}; {table['family'][index]} MDP, {', '.join(mdp)}"
-
-
-def _unrefuted(data: dict[str, Table], undecided: int) -> tuple[Verdict, str]:
-    drawn, checked, undefined = len(data["applies"]), data["applies"].sum(), data["undefined"].sum()
-    if undefined:
-        return "inconclusive", f"the comparison is NaN in {undefined:,} of {drawn:,} cases"
-    if undecided:
-        return "inconclusive", (
-            f"{undecided:,} of {drawn:,} cases fail in a way that depends on rounding, "
-            "as at a tie or at 0 / 0"
+    claim = _resolved(claim)
+    memory.require_room(
+        _BYTES_PER_CASE * budget.cases, f"a report of {budget.cases:,} cases", "ask for fewer"
+    )
+    most = min(budget.sizes, _STATISTICAL_SIZES) if claim.samples else budget.sizes
+    planned = planned_sizes(claim.strategies, most)
+    examples = claim.examples if budget.examples else []
+    plan = list(planned)
+    for example in examples:
+        if example.sizes not in plan:
+            plan.insert(1, example.sizes)
+    rng = np.random.default_rng([*np.asarray(key_data).tolist(), int(engine.Stream.CLAIM)])
+    evidence, bar = Evidence(claim), Progress(claim.name if progress else None, len(plan))
+    with float64(), np.errstate(all="ignore"), contextlib.closing(bar):
+        key = jax.random.wrap_key_data(np.asarray(key_data))
+        tester = (
+            Trial(evidence, key, rng, len(planned))
+            if claim.samples
+            else Hunt(evidence, budget, rng)
         )
-    if checked < max(min(_FEWEST_CASES, drawn), _LEAST_SHARE * drawn):
-        return "inconclusive", f"only {checked:,} of {drawn:,} cases meet the precondition"
-    return "holds", f"no counterexample in {checked:,} cases"
+        for done, sizes in enumerate(plan):
+            own = [example.row for example in examples if example.sizes == sizes]
+            cases = (
+                len(range(planned.index(sizes), budget.cases, len(planned)))
+                if sizes in planned
+                else 0
+            )
+            left = budget.seconds - evidence.clock()
+            if done and left < 0 and not own:
+                evidence.cut_short = True
+                continue
+            deadline = evidence.clock() + left * min(2 / (len(plan) - done), 1)
+            if refutation := tester.examine(sizes, own, cases, deadline):
+                return evidence.report(*refutation)
+            bar.update(done + 1)
+        return evidence.report()

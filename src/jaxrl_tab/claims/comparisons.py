@@ -13,21 +13,21 @@ from jaxrl_tab.errors import InputError
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Comparison:
-    """`left <= right`, or `left == right` for an identity, wherever `where` is true.
+    """`left <= right`, or `left == right` where `identity`, in the elements where `where`.
 
-    The three arrays have one shape.
+    The four arrays have one shape.
     """
 
     left: Array
     right: Array
     where: Array
-    identity: bool = dataclasses.field(metadata={"static": True})
+    identity: Array
 
     def __bool__(self) -> bool:
         # `first and second` would check only one of the two.
         raise InputError(
             "a comparison has no truth value; read its .left and .right, "
-            "or stack the sides of several comparisons into one"
+            "or join several with claims.all_of"
         )
 
 
@@ -41,6 +41,14 @@ def equal(left: Any, right: Any, *, where: Any = True) -> Comparison:
     return _compare(left, right, where, identity=True)
 
 
+def all_of(*comparisons: Comparison) -> Comparison:
+    """The claim that every one of these holds. Their elements are laid end to end."""
+    if not comparisons or not all(isinstance(x, Comparison) for x in comparisons):
+        raise InputError("all_of takes one or more results of claims.at_most or claims.equal")
+    joined: Comparison = jax.tree.map(lambda *x: jnp.concatenate(x, axis=None), *comparisons)
+    return joined
+
+
 def _compare(left: Any, right: Any, where: Any, *, identity: bool) -> Comparison:
     left, right, where = (jnp.asarray(x) for x in (left, right, where))
     if where.dtype != bool:
@@ -52,4 +60,6 @@ def _compare(left: Any, right: Any, where: Any, *, identity: bool) -> Comparison
         left, right, where = jnp.broadcast_arrays(left, right, where)
     except ValueError:
         raise InputError(f"the shapes of a claim do not match: {shapes}") from None
-    return Comparison(left.astype(float), right.astype(float), where, identity)
+    return Comparison(
+        left.astype(float), right.astype(float), where, jnp.full(left.shape, identity)
+    )

@@ -1,124 +1,152 @@
-"""The strategy for MDPs: several families, sizes and discounts."""
+"""The strategy for MDPs."""
 
 import dataclasses
-import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from jaxrl_tab import engine
-from jaxrl_tab.claims.strategies import Block, Strategy, Table, between, interval, normalised
-from jaxrl_tab.envs import moves
+from jaxrl_tab.claims import families
+from jaxrl_tab.claims.draws import Draws, between, each
+from jaxrl_tab.claims.genes import Gene, Table, Tables
+from jaxrl_tab.claims.strategy import Strategy, interval, unit_of
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
+from jaxrl_tab.mdp.layouts import Dense, all_outcomes
+from jaxrl_tab.precision import float64, is_traced
 
-SIZES = 5  # Each size is a program to compile, and compiling is most of the time of a check.
-_ACTION_LEVELS = (1, 0, 0.25, 0.5, 1)  # The fewest states come with the most actions, too.
-_CONCENTRATIONS = {"dirichlet-0.05": 0.05, "dirichlet-0.3": 0.3, "dirichlet-1": 1.0}
-FAMILIES = (*_CONCENTRATIONS, "garnet", "deterministic", "grid")
-_SHARES = np.array([1, 1, 1, 1.5, 2.5, 1]) / 8
-_MOST_SUCCESSORS = 4
-_USUAL_DISCOUNTS = (0.5, 0.9, 0.99)
+_LONGEST_HORIZON = 1e6  # What sets the scale of values at discount 1.
+_MOST_ITERATIONS = 50
+_FLAGS = ("terminated", "terminal")
 
 
 @dataclasses.dataclass(frozen=True)
 class MDPs(Strategy):
-    """MDPs within ranges. A model `near` another takes the ranges that are `None` from it."""
+    """MDPs within ranges. A model `near` another has only `P` and `R` of its own."""
 
     states: Any
     actions: Any
     discount: Any
     rewards: Any
     ending: bool
-    is_model: ClassVar[bool] = True
+    root: str = ""  # the argument that has the size, discount, start and endings
+    stage: ClassVar[int] = 0
 
-    def size(self, level: int) -> tuple[int, int]:
-        """The states and actions at one of the `SIZES` levels, from the fewest states up."""
-        states, actions = self.states, self.actions
-        return (
-            round(states[0] * (states[1] / states[0]) ** (level / (SIZES - 1))),
-            round(actions[0] + (actions[1] - actions[0]) * _ACTION_LEVELS[level]),
-        )
-
-    def accept(self, name: str, value: Any) -> MDP:
-        if not isinstance(value, MDP) or value.batch_shape:
-            raise InputError(f"{name} must be one MDP, not {value!r}")
-        return value.astype(np.float64)
-
-    def draw(self, block: Block, name: str) -> MDP:
-        states, actions = block.sizes[name]
-        families = block.rng.choice(len(FAMILIES), block.count, p=_SHARES)
-        if block.families is None:
-            block.families = np.array(FAMILIES)[families]
-        parts = {"P": _transitions(block, families, states, actions)}
+    def named(self, name: str, earlier: dict[str, Strategy]) -> Self:
         if self.near is None:
-            low, high = self.rewards
-            parts["R"] = between(low, high, block.unit(states, actions))
-            parts["discount"] = _discounts(block, *self.discount)
-            parts["initial"] = block.simplex(states)
-            parts |= _endings(block, states, actions) if self.ending else {}
+            return dataclasses.replace(self, name=name, root=name)
+        if not isinstance(other := earlier.get(self.near), type(self)):
+            raise InputError(
+                f"{name} is near {self.near!r}, which must be an earlier argument of the same kind"
+            )
+        rewards = self.rewards or other.rewards
+        return dataclasses.replace(other, name=name, near=self.near, rewards=rewards)
+
+    @property
+    def axes(self) -> tuple[str, str]:
+        """The names of the state axis and of the action axis."""
+        return f"{self.root}.states", f"{self.root}.actions"
+
+    @property
+    def _keys(self) -> dict[str, str]:
+        """For each argument of `from_dense`, the part that holds it."""
+        shared = ("discount", "initial", *(_FLAGS if self.ending else ()))
+        return {x: f"{self.name}.{x}" for x in "PR"} | {x: f"{self.root}.{x}" for x in shared}
+
+    def parts(self) -> dict[str, Gene]:
+        states, actions = self.axes
+        genes = {
+            "P": Gene("simplex", (states, actions, states)),
+            "R": Gene("real", self.axes, *self.rewards, unit=unit_of(*self.rewards)),  # type: ignore[misc]
+            "discount": Gene("scale", (), *self.discount),
+            "initial": Gene("simplex", (states,)),
+            "terminated": Gene("whole", (states, actions, states)),
+            "terminal": Gene("whole", (states,)),
+        }
+        return {key: genes[x] for x, key in self._keys.items() if not self.near or x in "PR"}
+
+    def genes(self) -> dict[str, Gene]:
+        reaches = {f"{self.name}.{x}.reach": Gene("scale") for x in "PR" if self.near}
+        return self.parts() | reaches
+
+    def draw(self, draws: Draws) -> Tables:
+        states, actions = (draws.sizes[axis] for axis in self.axes)
+        genes = {"P": families.transitions(draws, states, actions)}
+        genes["R"] = between(self.rewards[0], self.rewards[1], draws.unit(states, actions))
+        if self.near:
+            same = draws.rng.integers(4, size=draws.count)
+            for index, part in enumerate("PR"):
+                reach = draws.choose(*[draws.log_uniform(1e-4)] * 3, 1)
+                genes[f"{part}.reach"] = np.where(same == index, 0, reach)
         else:
-            parts = self._beside(block, block.parts[self.near], parts["P"])
-        block.parts[name] = parts
-        options: dict[str, Any] = parts
-        return MDP.from_dense(**options)
+            genes["discount"] = families.discounts(draws, *self.discount)
+            genes["initial"] = draws.simplex(states)
+            chance = draws.rng.random(draws.count) / 2
+            genes["terminated"] = draws.rng.random(genes["P"].shape) < each(chance, 3)
+            genes["terminal"] = draws.rng.random((draws.count, states)) < each(chance / 2, 1)
+        return {f"{self.name}.{part}": table for part, table in genes.items()}
 
-    def _reward_range(self, block: Block) -> Any:
-        other: Any = block.strategies.get(self.near or "")
-        return self.rewards or other._reward_range(block)
+    def express(self, genes: Tables, earlier: Tables) -> Tables:
+        parts = super().express(genes, earlier)
+        if self.near:
+            for part, rank in (("P", 3), ("R", 2)):
+                key = f"{self.name}.{part}"
+                reach = each(genes[f"{key}.reach"], rank)
+                parts[key] = between(earlier[f"{self.near}.{part}"], parts[key], reach)
+            parts[f"{self.name}.R"] = parts[f"{self.name}.R"].clip(*self.rewards)
+        return parts
 
-    def _beside(self, block: Block, first: dict[str, Table], P: Table) -> dict[str, Table]:
-        """The `first` model with its transitions, its rewards or both moved, a little or a lot."""
-        low, high = self._reward_range(block)
-        R = between(low, high, block.unit(*first["R"].shape[1:]))
-        same = block.rng.integers(6, size=block.count)
-        changed = {}
-        for index, (part, far) in enumerate({"P": P, "R": R}.items()):
-            moved = block.choose(*[block.towards(first[part], far)] * 3, far)
-            changed[part] = np.where(block.each(same == index, far.ndim - 1), first[part], moved)
-        return first | changed | {"R": changed["R"].clip(low, high)}
+    def build(self, parts: Tables) -> MDP:
+        own = {x: parts[key] for x, key in self._keys.items()}
+        if self.ending or not is_traced(own):
+            return MDP.from_dense(**own | {x: own[x] > 0 for x in _FLAGS if self.ending})
+        # The parts are valid already, and the checks of the constructor are slow to compile.
+        P = Dense(own["P"].swapaxes(0, 1))
+        return MDP(P, own["R"].T, own["discount"], _initial=own["initial"])
 
+    def accept(self, value: Any) -> Tables:
+        if not isinstance(value, MDP) or value.batch_shape:
+            raise InputError(f"{self.name} must be one MDP, not {value!r}")
+        with float64():
+            P, R = value.to_dense()
+            ending = np.zeros_like(P)
+            if (flat := all_outcomes(value.transitions)).ending is not None:
+                np.add.at(ending, (flat.state, flat.action, flat.next_state), flat.ending)
+            own = {"discount": value.discount, "initial": value.initial, "terminal": value.terminal}
+        if ending.any() and not self.ending:
+            raise InputError(f"an episode of {self.name} can end, which needs mdps(ending=True)")
+        P[np.asarray(own["terminal"]), :, 0] = 1
+        own |= {"P": P + ending, "R": R, "terminated": ending > 0}
+        return {key: np.array(own[x], float) for x, key in self._keys.items()}
 
-def _transitions(block: Block, families: Table, states: int, actions: int) -> Table:
-    """`P[case, s, a, s']`, each from its family."""
-    names = np.array(FAMILIES)[families]
-    concentrations = np.array([_CONCENTRATIONS.get(name, 1.0) for name in FAMILIES])[families]
-    P = block.dirichlet(concentrations, states, actions, states)
-    # A Garnet row is a Dirichlet(1) row on a few of the states.
-    successors = np.where(names == "deterministic", 1, states)
-    few = block.rng.integers(2, _MOST_SUCCESSORS, block.count, endpoint=True)
-    successors = np.where(names == "garnet", few, successors)
-    ranks = block.rng.permuted(np.broadcast_to(np.arange(states), P.shape), axis=-1)
-    P = normalised(P * (ranks < block.each(successors, 3)))
-    slips = block.choose(0, 0.2, block.rng.random(block.count))
-    P[names == "grid"] = _grids(slips[names == "grid"], states, actions)
-    return P
+    def code(self, texts: dict[str, str]) -> str:
+        lines = [f"    {x}={texts[key]}," for x, key in self._keys.items()]
+        return "\n".join(["jt.MDP.from_dense(", *lines, ")"])
 
+    def _horizon(self, parts: Tables) -> Table:
+        horizon: Table = 1 / np.maximum(1 - parts[self._keys["discount"]], 1 / _LONGEST_HORIZON)
+        return horizon
 
-def _grids(slips: Table, states: int, actions: int) -> Table:
-    """The squarest grid of `states` cells; with two actions, they are right and left."""
-    height = max(n for n in range(1, math.isqrt(states) + 1) if states % n == 0)
-    next_states = moves.neighbours(height, states // height, moves.SLIPS, np)
-    arrives = next_states[:, np.resize([1, 3, 2, 0], actions), :, None] == np.arange(states)
-    P: Table = np.einsum("kc,kast->csat", moves.slip_probs(slips, np), arrives)
-    return P
+    def largest_value(self, parts: Tables) -> Table:
+        """The most that a value can be in each case, by the range of the rewards."""
+        return (max(map(abs, self.rewards)) or 1.0) * self._horizon(parts)
 
-
-def _discounts(block: Block, low: float, high: float) -> Table:
-    """Uniform, log-uniform in the horizon, at an end of the range, or a usual one within it."""
-    uniform = block.rng.random(block.count)
-    by_horizon = 1 - (1 - low) ** (1 - uniform) * max(1 - high, 1e-6 * (high == 1)) ** uniform
-    special = [low, high, *(x for x in _USUAL_DISCOUNTS if low < x < high)]
-    drawn = between(low, high, uniform), by_horizon, block.rng.choice(special, block.count)
-    return block.choose(*drawn).clip(low, high)
-
-
-def _endings(block: Block, states: int, actions: int) -> dict[str, Table]:
-    """Outcomes that end the episode, and terminal states other than state 0."""
-    chance = block.rng.random(block.count) / 2
-    terminated = block.rng.random((block.count, states, actions, states)) < block.each(chance, 3)
-    terminal = block.rng.random((block.count, states)) < block.each(chance / 2, 1)
-    return {"terminated": terminated, "terminal": terminal & (np.arange(states) > 0)}
+    def exact_values(self, parts: Tables, policy: Table | None) -> tuple[Table, Table]:
+        """`v` and `q` of `policy` or the optimum, owing nothing to the operators under test."""
+        own = {x: parts[key] for x, key in self._keys.items()}
+        P, R = own["P"] * each(1 - 1 / self._horizon(parts), 3), own["R"]
+        if self.ending:
+            live = 1 - own["terminal"][..., None]
+            P, R = P * (1 - own["terminated"]) * live[..., None], R * live
+        q = R
+        for _ in range(_MOST_ITERATIONS):
+            taken = np.eye(R.shape[2])[q.argmax(-1)] if policy is None else policy
+            system = np.eye(R.shape[1]) - np.einsum("csa,csat->cst", taken, P)
+            v = np.linalg.solve(system, np.einsum("csa,csa->cs", taken, R)[..., None])[..., 0]
+            q = R + np.einsum("csat,ct->csa", P, v)
+            if policy is not None or (q <= (v + 1e-11 * abs(v).sum(1)[:, None])[..., None]).all():
+                break
+        return v, q
 
 
 def mdps(
@@ -135,7 +163,7 @@ def mdps(
     A range is `(low, high)`, both included, or one number.
 
     Args:
-        states: by default `(1, 12)`. At most five sizes are drawn, the ends among them.
+        states: by default `(1, 12)`. A few sizes are tried, small ones and both ends.
         actions: by default `(2, 4)`.
         discount: by default `(0.01, 0.999)`.
         rewards: by default `(-1, 1)`. Many cases have every reward at an end of the range.

@@ -9,6 +9,8 @@ from jax import Array, lax
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.backups import Backup
 from jaxrl_tab.ops.bounds import RELATIVE_TOLERANCE, Certificate, certify, target_bound
+from jaxrl_tab.ops.linear import ChainSystem
+from jaxrl_tab.precision import exact_arithmetic
 
 _NEAR_ROUNDING = 8
 
@@ -91,6 +93,8 @@ def iterate(
     `terms` may bound the outcomes of a pair, to save counting them. An iteration is one backup.
     """
     mdp = problem.mdp
+    if exact_arithmetic.value and problem.temperature is None:
+        return _without_rounding(mdp)
     can_end = mdp.can_end()
     counted = (mdp.transitions.terms() if terms is None else terms) + problem.mixed_terms
 
@@ -123,3 +127,15 @@ def iterate(
     start = (first, memory, jnp.array(True), first.certificate.spread, jnp.int32(0))
     last: Iterate = lax.while_loop(unfinished, advance, start)[0]
     return last.estimate()
+
+
+def _without_rounding(mdp: MDP) -> Estimate:
+    """Policy iteration with no tolerance: over fractions it ends at `v*` itself."""
+
+    def improve(carry: tuple[Backup, Array]) -> tuple[Backup, Array]:
+        chain = mdp.under(carry[0].policy)
+        return Backup.of(mdp, ChainSystem.of(chain).solve(chain.reward_table[0])), carry[1] + 1
+
+    start = Backup.of(mdp, None), jnp.int32(1)
+    last, count = lax.while_loop(lambda carry: (abs(carry[0].residual) > 0).any(), improve, start)
+    return Estimate(last.v, last.q, last.policy, jnp.zeros((), mdp.dtype), count, jnp.array(True))

@@ -1,0 +1,45 @@
+"""How hard a check tries."""
+
+import dataclasses
+import time
+
+from jaxrl_tab import engine
+from jaxrl_tab.claims.strategy import interval
+
+
+@dataclasses.dataclass(frozen=True)
+class Budget:
+    """The effort of one check.
+
+    Attributes:
+        cases: the random cases, over all sizes.
+        sizes: the most sizes of MDP to try. Compiling for each takes most of the time.
+        rounds: the rounds of search on each small size; large sizes get one. 0 only samples.
+        examples: whether to check the claim's examples too, such as its extremal MDPs.
+        seconds: when to cut sampling and search short. The report says so if that happens.
+    """
+
+    cases: int = 20_000
+    sizes: int = 7
+    rounds: int = 3
+    examples: bool = True
+    seconds: float = 50.0
+
+    def __post_init__(self) -> None:
+        for name, least in (("cases", 1), ("sizes", 1), ("rounds", 0)):
+            vars(self)[name] = engine.count(name, getattr(self, name), least)
+        vars(self)["seconds"] = interval("seconds", self.seconds, 0)[1]
+
+
+THOROUGH = Budget()
+QUICK = Budget(cases=4096, sizes=2, rounds=0)
+
+
+class Clock:
+    """The seconds of a check. Those in which other programs had the cores do not count."""
+
+    def __init__(self) -> None:
+        self._wall, self._work = time.monotonic(), time.process_time()
+
+    def __call__(self) -> float:
+        return min(time.monotonic() - self._wall, time.process_time() - self._work)

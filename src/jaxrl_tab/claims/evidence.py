@@ -1,0 +1,112 @@
+"""The running account of a check, and the report that it comes to."""
+
+import dataclasses
+
+import numpy as np
+
+from jaxrl_tab.claims.budget import Clock
+from jaxrl_tab.claims.claim import Claim
+from jaxrl_tab.claims.genes import Table
+from jaxrl_tab.claims.report import Report, Verdict
+from jaxrl_tab.claims.scoring import Sides
+from jaxrl_tab.claims.space import Space
+from jaxrl_tab.claims.witness import Witness
+
+_FEWEST_CASES, _LEAST_SHARE = 10, 0.01  # that must meet the precondition
+
+
+class Evidence:
+    """What the cases of one check have shown so far."""
+
+    def __init__(self, claim: Claim) -> None:
+        self.claim, self.clock = claim, Clock()
+        self.cases = 0
+        self.doubt: str | None = None  # why a violation could be neither confirmed nor dismissed
+        self.cut_short = False
+        self._identity = True
+        self._tables: list[dict[str, Table]] = []
+        self._tightness = np.nan
+        self._closest: tuple[tuple[float, float], Space, Table, Sides] | None = None
+
+    def count(self, space: Space, rows: Table, sides: Sides, *, violations: bool = False) -> None:
+        """Take in cases. An excess over the bound counts only if `violations` are confirmed."""
+        self.cases += int(sides.where.any(1).sum())
+        if not sides.where.any():
+            return
+        self._identity = bool(sides.identity.all())
+        tightness = np.fmax.reduce(sides.tightness(), 1)
+        if not violations:
+            tightness[(sides.scores() > 0).any(1)] = np.nan
+        self._tightness = np.fmax(self._tightness, np.fmax.reduce(tightness))
+        ranks = np.nan_to_num(tightness, nan=-np.inf), sides.scores().max(1)
+        best = np.lexsort(ranks[::-1])[-1]
+        rank = ranks[0][best], ranks[1][best]
+        if self._closest is None or rank > self._closest[0]:
+            self._closest = rank, space, rows[best], sides.take(best)
+
+    def record(self, space: Space, rows: Table, sides: Sides, families: Table | str) -> None:
+        """Add cases to the report's `data`."""
+        element = np.arange(len(rows)), _tightest(sides)
+        columns = {
+            "family": np.broadcast_to(families, len(rows)),
+            "left": sides.left[element],
+            "right": sides.right[element],
+            "tightness": np.fmax.reduce(sides.tightness(), 1),
+            "applies": sides.where.any(1),
+            "undefined": (sides.where & np.isnan(sides.gap)).any(1),
+        }
+        self._tables.append(space.describe(rows) | columns)
+
+    def report(self, witness: Witness | None = None, reason: str = "") -> Report:
+        """The verdict: refuted for this `reason` if there is a `witness`."""
+        data = {x: np.concatenate([table[x] for table in self._tables]) for x in self._tables[0]}
+        verdict: Verdict = "refuted"
+        if witness is None:
+            verdict, reason = self._unrefuted(data)
+            witness = self._tightest_case()
+        claim, kind = self.claim, "identity" if self._identity else "inequality"
+        return Report(
+            name=claim.name,
+            statement=claim.statement,
+            kind="statistical" if claim.samples else kind,
+            verdict=verdict,
+            reason=reason,
+            cases=self.cases,
+            tightness=float(self._tightness),
+            identity=self._identity,
+            witness=witness,
+            data=data,
+            seconds=self.clock(),
+        )
+
+    def _tightest_case(self) -> Witness | None:
+        if self._closest is None:
+            return None
+        _, space, row, sides = self._closest
+        left, right = (f"{x[_tightest(sides)]:.10g}" for x in sides[:2])
+        return dataclasses.replace(Witness.of(space, row), sides=(left, right))
+
+    def _unrefuted(self, data: dict[str, Table]) -> tuple[Verdict, str]:
+        drawn = data["family"] != "search"
+        total, met, undefined = (
+            x[drawn].sum() for x in (drawn, data["applies"], data["undefined"])
+        )
+        if self.doubt:
+            return "inconclusive", self.doubt
+        if undefined:
+            return "inconclusive", (
+                f"the comparison is NaN in {undefined:,} of {total:,} cases; "
+                "exclude them with where=, if that is meant"
+            )
+        if met < max(min(_FEWEST_CASES, total / 2), _LEAST_SHARE * total):
+            return "inconclusive", f"only {met:,} of {total:,} cases meet the precondition"
+        reason = f"no counterexample in {self.cases:,} cases"
+        if samples := self.claim.samples:
+            reason += f" of {samples.count:,} samples each"
+        return "holds", reason + ", when time ran out" * self.cut_short
+
+
+def _tightest(sides: Sides) -> Table:
+    """The element of each case that is tightest, or else has the best score."""
+    ranks = sides.scores(), np.nan_to_num(sides.tightness(), nan=-np.inf)
+    return np.lexsort(ranks)[..., -1]

@@ -1,0 +1,216 @@
+"""The hunt for a counterexample: sample, search, shrink, and confirm."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxrl_tab.claims import shrinking
+from jaxrl_tab.claims.budget import Budget
+from jaxrl_tab.claims.confirming import Confirmer, Ruling
+from jaxrl_tab.claims.evidence import Evidence
+from jaxrl_tab.claims.genes import Sizes, Table
+from jaxrl_tab.claims.scoring import Scorer
+from jaxrl_tab.claims.searching import Found, Search
+from jaxrl_tab.claims.space import Space, size_ranges
+from jaxrl_tab.claims.witness import Witness
+
+_SMALL_WIDTH = 150  # A case of more numbers gets one round of search.
+_POOL_NUMBERS = 2**22
+_TRIALS = 4
+_MOST_RULINGS = 6  # for each size; they are slow
+_ON_A_TIE = 3  # violations within the floor that get a ruling, for each size
+_LEAST_GAP = 1e-9
+_UNEXPLAINED_SHARE = 0.02
+_SHRINKING_SECONDS = 20
+
+
+class _Stage(NamedTuple):
+    space: Space
+    scorer: Scorer
+
+
+class _Suspect(NamedTuple):
+    space: Space
+    case: Found
+    robust: bool
+
+
+class Hunt:
+    """Looks for a counterexample of a claim that is not statistical, one size at a time."""
+
+    def __init__(self, evidence: Evidence, budget: Budget, rng: np.random.Generator) -> None:
+        self._evidence, self._claim, self._budget, self._rng = evidence, evidence.claim, budget, rng
+        self._stages: dict[tuple[int, ...], _Stage] = {}
+        self._confirmers: dict[tuple[int, ...], Confirmer] = {}
+        self._searched: list[Sizes] = []
+        self._deadline = budget.seconds
+
+    def _stage(self, sizes: Sizes) -> _Stage:
+        if (key := tuple(sizes.values())) not in self._stages:
+            space = Space(self._claim.strategies, sizes)
+            self._stages[key] = _Stage(space, Scorer(self._claim, space.parts, self._rng))
+        return self._stages[key]
+
+    def _in_time(self) -> bool:
+        return self._evidence.clock() < self._deadline
+
+    def _rule(self, space: Space, case: Found) -> Ruling:
+        if (key := tuple(space.sizes.values())) not in self._confirmers:
+            self._confirmers[key] = Confirmer(self._claim, space)
+        return self._confirmers[key](case.rows, case.sides)
+
+    def examine(
+        self, sizes: Sizes, examples: list[Table], cases: int, deadline: float
+    ) -> tuple[Witness, str] | None:
+        """Check `examples` and `cases` random cases, and search from those."""
+        self._deadline, rulings = deadline, 0
+        for suspect in self._suspects(sizes, examples, cases):
+            if (rulings := rulings + 1) > _MOST_RULINGS:
+                continue
+            ruling = self._rule(suspect.space, suspect.case)
+            # A simpler case may be within reach of exact arithmetic where this one is not.
+            if ruling.witness or (ruling.doubt and suspect.robust and not self._evidence.doubt):
+                if witness := self._shrunk(suspect) or ruling.witness:
+                    left, right = witness.sides
+                    return witness, f"left {left} against right {right}, in exact arithmetic"
+                self._deadline = deadline
+                self._evidence.doubt = f"it fails in floats, but {ruling.doubt}"
+        return None
+
+    def _suspects(self, sizes: Sizes, examples: list[Table], cases: int) -> Iterator[_Suspect]:
+        (space, scorer), evidence = self._stage(sizes), self._evidence
+        if examples:
+            found = Found.of(space.plain(), scorer, np.stack(examples))
+            evidence.count(space, found.rows, found.sides)
+            evidence.record(space, found.rows, found.sides, "example")
+            yield from self._violations(space.plain(), found)
+        if not cases:
+            return
+        pool = self._sampled(space, scorer, cases)
+        yield from self._violations(space, pool)
+        yield from self._on_ties(space, pool)
+        if (share := (pool.sides.scores() > 0).any(1).mean()) > _UNEXPLAINED_SHARE:
+            evidence.doubt = evidence.doubt or (
+                f"{share:.0%} of the cases of one size fail in floats by more than rounding "
+                "should explain, but those that were tried hold in exact arithmetic"
+            )
+        rounds = self._budget.rounds
+        for _ in range(rounds if space.genes.width <= _SMALL_WIDTH else min(rounds, 1)):
+            search = Search(space, scorer, self._rng, pool)
+            for found in self._timed(iter(search)):
+                evidence.count(space, found.rows, found.sides)
+                yield from self._violations(space, found)
+            evidence.record(space, search.climbers.rows, search.climbers.sides, "search")
+            pool = Found.join(pool, search.climbers)
+            self._searched.append(sizes)
+
+    def _timed(self, steps: Iterator[Found]) -> Iterator[Found]:
+        while self._in_time():
+            if (step := next(steps, None)) is None:
+                return
+            yield step
+        self._evidence.cut_short = True
+
+    def _sampled(self, space: Space, scorer: Scorer, cases: int) -> Found:
+        """The cases drawn; or, if they are too many to keep, the best of them."""
+
+        def blocks() -> Iterator[Found]:
+            for start in range(0, cases, scorer.block):
+                genes, families = space.draw(self._rng, min(scorer.block, cases - start))
+                found = Found.of(space, scorer, genes)
+                self._evidence.count(space, found.rows, found.sides)
+                self._evidence.record(space, found.rows, found.sides, families)
+                yield found
+
+        stream = blocks()
+        pool = next(stream)
+        most = max(_POOL_NUMBERS // max(space.genes.width, pool.sides.left.shape[1]) // 16, 64)
+        for found in self._timed(stream):
+            pool = Found.join(pool, found)
+            if len(pool.rows) > 2 * most:
+                pool = pool.take(np.argsort(-pool.sides.scores().max(1))[:most])
+        return pool
+
+    def _violations(self, space: Space, found: Found) -> Iterator[_Suspect]:
+        """The two worst cases that stay clear of their floor in more trials."""
+        scorer, scores = self._stage(space.sizes).scorer, found.sides.scores().max(1)
+        if len(worst := np.argsort(-scores)[: min((scores > 0).sum(), scorer.block)]):
+            again = Found.of(space, scorer, found.genes[worst], _TRIALS)
+            scores = again.sides.scores().max(1)
+            for index in np.argsort(-scores)[: min((scores > 0).sum(), 2)]:
+                yield _Suspect(space, again.take(index), robust=True)
+
+    def _on_ties(self, space: Space, found: Found) -> Iterator[_Suspect]:
+        """Large violations that a disturbance undoes. They are real if the tie is exact."""
+        sides = found.sides
+        jumps = sides.where & (sides.gap > _LEAST_GAP * (1 + sides.size)) & (sides.scores() <= 0)
+        if len(cases := np.flatnonzero(jumps.any(1))):
+            # Ties among simple numbers are the likeliest to be exact.
+            bits = shrinking.complexity(space.parts, found.rows[cases])
+            widest = np.where(jumps, sides.gap, 0).max(1)[cases].argmax()
+            for index in dict.fromkeys([widest, *bits.argsort()[: _ON_A_TIE - 1]]):
+                yield _Suspect(space, found.take(cases[index]), robust=False)
+
+    def _shrunk(self, suspect: _Suspect) -> Witness | None:
+        """The simplest variant of a suspect that exact arithmetic confirms."""
+        self._deadline = self._evidence.clock() + _SHRINKING_SECONDS
+        history = [suspect]
+        while smaller := self._smaller(history[-1]):
+            history.append(smaller)
+        for each in (history[-1], suspect)[: len(history)]:
+            if witness := self._in_fractions(each):
+                return witness
+        return None
+
+    def _smaller(self, suspect: _Suspect) -> _Suspect | None:
+        """A violation with fewer states or actions, searched for among parts of this one."""
+        space = suspect.space
+        for axis, (least, _) in size_ranges(space.strategies).items():
+            length = space.sizes[axis]
+            for shorter in dict.fromkeys([max(length // 2, 3), length - 1]):
+                sizes = space.sizes | {axis: shorter}
+                if not least <= shorter < length or sizes in self._searched or not self._in_time():
+                    continue
+                self._searched.append(sizes)
+                smaller, scorer = self._stage(sizes)
+                smaller = smaller.plain() if space.genes is space.parts else smaller
+                genes = shrinking.restricted(
+                    space, smaller, self._rng, suspect.case.genes, scorer.block
+                )
+                pool = Found.of(smaller, scorer, genes)
+                search = (
+                    []
+                    if smaller.genes is smaller.parts
+                    else Search(smaller, scorer, self._rng, pool)
+                )
+                for found in itertools.chain([pool], search):
+                    if violation := next(self._violations(smaller, found), None):
+                        return violation
+                    if not self._in_time():
+                        break
+        return None
+
+    def _in_fractions(self, suspect: _Suspect) -> Witness | None:
+        self._deadline = self._evidence.clock() + _SHRINKING_SECONDS / 4
+        (space, scorer), plain = self._stage(suspect.space.sizes), suspect.space.plain()
+        options = {"robust": suspect.robust, "in_time": self._in_time}
+        rows = [suspect.case.rows]
+        if suspect.space.genes is not suspect.space.parts:
+            donors = space.draw(self._rng, scorer.block)[0]
+            path = shrinking.simplified(
+                space, scorer, self._rng, suspect.case.genes, donors=donors, **options
+            )
+            rows = list(space.express(np.stack(path)))
+            self._deadline += _SHRINKING_SECONDS / 4
+        rows += shrinking.simplified(plain, scorer, self._rng, rows[-1], donors=None, **options)[1:]
+        found = Found.of(plain, scorer, np.stack(rows), _TRIALS)
+        order = np.flatnonzero((found.sides.scores() > 0).any(1) | (not suspect.robust))[::-1]
+        for index in order[[x for x in (0, 1, 2, 4, 8, 16) if x < len(order)]]:
+            if witness := self._rule(plain, found.take(index)).witness:
+                case = found.take([index])
+                self._evidence.count(plain, case.rows, case.sides, violations=True)
+                self._evidence.record(plain, case.rows, case.sides, "counterexample")
+                return witness
+        return None

@@ -1,0 +1,144 @@
+"""Claims about means: many keys for each of a few cases, and a test with a stated false-alarm rate.
+
+The test is the empirical Bernstein bound of Maurer and Pontil. Unlike a t-test it allows for an
+outcome that is too rare to have been seen, provided that it lies within the spread.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_tab import engine
+from jaxrl_tab.claims import shrinking
+from jaxrl_tab.claims.claim import Claim
+from jaxrl_tab.claims.comparisons import Comparison
+from jaxrl_tab.claims.evidence import Evidence
+from jaxrl_tab.claims.genes import Layout, Sizes, Table
+from jaxrl_tab.claims.scoring import Sides
+from jaxrl_tab.claims.space import Space
+from jaxrl_tab.claims.witness import Witness
+
+FALSE_ALARM = 1e-6
+_DENOMINATORS = (2, 4, 10)  # Random cases are rounded, so that none has a tiny probability.
+_BLOCK_SAMPLES = 8192
+_ROUNDING = 1e-9
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Sample:
+    claim: Claim
+    parts: Layout
+    argument: str
+
+    def __call__(self, _: Any, shared: Any, index: tuple[jax.Array, ...]) -> Comparison:
+        row, key = shared
+        return self.claim.traced(
+            self.parts.unpack(row), **{self.argument: jax.random.fold_in(key, index[0])}
+        )
+
+
+@dataclasses.dataclass
+class _Moments:
+    """Of `left - right` over the samples that meet the precondition, for each element."""
+
+    count: Table
+    left: Table
+    right: Table
+    variance: Table
+    spread: Table
+    identity: Table
+
+    @classmethod
+    def of(cls, blocks: list[Comparison]) -> "_Moments":
+        left, right, where, identity = map(
+            np.concatenate, zip(*map(jax.tree.leaves, blocks), strict=True)
+        )
+        count, difference = where.sum(0), left - right
+        means = [x.sum(0, where=where) / count for x in (left, right)]
+        squares = ((difference - (means[0] - means[1])) ** 2).sum(0, where=where)
+        # 0 is in the range, as the outcome of an indicator or a reward that never came up.
+        spread = difference.max(0, where=where, initial=0) - difference.min(
+            0, where=where, initial=0
+        )
+        return cls(count, means[0], means[1], squares / (count - 1), spread, identity[0])
+
+    def sides(self, spread: float, tests: int) -> Sides:
+        """The means, with a floor that chance exceeds at the rate `FALSE_ALARM` over all tests."""
+        level = math.log(4 * tests * len(self.count) / FALSE_ALARM)
+        chance = np.sqrt(2 * self.variance * level / self.count)
+        unseen = 7 * spread * level / (3 * (self.count - 1))
+        floor = chance + unseen + _ROUNDING * (abs(self.left) + abs(self.right))
+        return Sides(self.left, self.right, self.count > 1, self.identity, floor).take(None)
+
+
+class Trial:
+    """Tests a statistical claim, one size at a time."""
+
+    def __init__(
+        self, evidence: Evidence, key: jax.Array, rng: np.random.Generator, sizes: int
+    ) -> None:
+        assert evidence.claim.samples is not None
+        self._evidence, self._claim, self._samples = (
+            evidence,
+            evidence.claim,
+            evidence.claim.samples,
+        )
+        self._key, self._rng, self._used = key, rng, 0
+        self._tests = sizes * self._samples.cases + len(self._claim.examples)
+
+    def _moments(self, sample: _Sample, row: Table) -> _Moments:
+        blocks, count = [], math.ceil(self._samples.count / _BLOCK_SAMPLES)
+        shape = (math.ceil(self._samples.count / count),)
+        with engine.configure(strategy="vmap"):
+            for _ in range(count):
+                self._used += 1
+                key = engine.derive(self._key, engine.Stream.CLAIM, self._used)
+                blocks.append(engine.map_members(sample, (), (row, key), shape, work=1))
+        return _Moments.of(blocks)
+
+    def examine(
+        self, sizes: Sizes, examples: list[Table], cases: int, deadline: float
+    ) -> tuple[Witness, str] | None:
+        """Test `examples` and, unless `cases` is 0, the strategy's number of random cases."""
+        space, evidence = Space(self._claim.strategies, sizes), self._evidence
+        rows, families = list(examples), ["example"] * len(examples)
+        if cases and self._samples.cases:
+            genes, names = space.draw(self._rng, self._samples.cases)
+            denominators = np.resize(_DENOMINATORS, (len(genes), 1))
+            rows += list(shrinking.rounded(space.parts, space.express(genes), denominators, 0.5))
+            families += list(names)
+        sample, moments = _Sample(self._claim, space.parts, self._samples.name), list[_Moments]()
+        for row in rows:
+            if moments and evidence.clock() > deadline:
+                evidence.cut_short = True
+                break
+            moments.append(self._moments(sample, row))
+        if not moments:
+            return None
+        # A case in which nothing happened borrows its spread from the others.
+        spreads = np.array([np.nan_to_num(x.spread, posinf=0).max() for x in moments])
+        spreads = np.maximum(spreads, np.median(spreads))
+        if self._samples.spread is not None:
+            spreads = np.maximum(spreads, self._samples.spread)
+        for index in shrinking.complexity(space.parts, np.stack(rows[: len(moments)])).argsort():
+            row, sides = rows[index], moments[index].sides(spreads[index], self._tests)
+            failed = sides.where & (sides.gap > sides.floor)
+            if failed.any():
+                sides = self._moments(sample, row).sides(spreads[index], self._tests)
+                failed &= sides.where & (sides.gap > sides.floor)
+            # What is within chance counts as it is measured, so only a violation keeps its floor.
+            measured = sides._replace(floor=np.zeros_like(sides.floor))
+            evidence.count(space, row[None], measured, violations=True)
+            evidence.record(space, row[None], measured, families[index])
+            if failed.any():
+                element = np.where(failed, sides.gap / sides.floor, 0).argmax()
+                left, right = (f"{x[0, element]:.6g}" for x in sides[:2])
+                witness = dataclasses.replace(Witness.of(space, row), sides=(left, right))
+                return witness, (
+                    f"mean left {left} against mean right {right} over {self._samples.count:,} "
+                    f"samples; p < {FALSE_ALARM:g}, and again on a fresh key"
+                )
+        return None
