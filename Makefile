@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: verify test lint bench studies
 
 verify: $(VENV)/.base
-	$(BIN)/jaxrl-tab verify
+	$(BIN)/jaxrl-tab verify --out out/verify
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile

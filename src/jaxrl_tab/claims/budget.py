@@ -13,15 +13,15 @@ class Budget:
 
     Attributes:
         cases: the random cases, over all sizes.
-        sizes: the most sizes of MDP to try. Compiling for each takes most of the time.
+        sizes: the most sizes of MDP to try, though every example's is. Each must be compiled.
         rounds: the rounds of search on each small size; large sizes get one. 0 only samples.
         examples: whether to check the claim's examples too, such as its extremal MDPs.
         seconds: when to cut sampling and search short. The report says so if that happens.
     """
 
     cases: int = 20_000
-    sizes: int = 7
-    rounds: int = 3
+    sizes: int = 10
+    rounds: int = 2
     examples: bool = True
     seconds: float = 50.0
 

@@ -33,9 +33,13 @@ def check(claim: Claim | str, key: Any, budget: Budget = THOROUGH, **changes: An
     """
     if unknown := changes.keys() - vars(budget).keys():
         raise InputError(f"check takes {', '.join(vars(budget))}, but not {', '.join(unknown)}")
+    return run_check(claim, key_data(key), dataclasses.replace(budget, **changes), progress=True)
+
+
+def key_data(key: Any) -> Any:
+    """A key as NumPy, which is how `run_check` takes it."""
     with float64():
-        key_data = np.asarray(jax.random.key_data(engine.checked_key(key)))
-    return run_check(claim, key_data, dataclasses.replace(budget, **changes), progress=True)
+        return np.asarray(jax.random.key_data(engine.checked_key(key)))
 
 
 def assert_holds(
@@ -61,7 +65,7 @@ def _resolved(claim: Claim | str) -> Claim:
     return claim
 
 
-def run_check(claim: Claim | str, key_data: Any, budget: Budget, progress: bool = False) -> Report:
+def run_check(claim: Claim | str, data: Any, budget: Budget, progress: bool = False) -> Report:
     """One check, as a unit of work for any thread or process: no JAX array goes in or comes out."""
     # These load FLINT, which `import jaxrl_tab` can do without.
     from jaxrl_tab.claims.refuting import Hunt
@@ -72,28 +76,19 @@ def run_check(claim: Claim | str, key_data: Any, budget: Budget, progress: bool 
         _BYTES_PER_CASE * budget.cases, f"a report of {budget.cases:,} cases", "ask for fewer"
     )
     most = min(budget.sizes, _STATISTICAL_SIZES) if claim.samples else budget.sizes
-    planned = planned_sizes(claim.strategies, most)
     examples = claim.examples if budget.examples else []
-    plan = list(planned)
-    for example in examples:
-        if example.sizes not in plan:
-            plan.insert(1, example.sizes)
-    rng = np.random.default_rng([*np.asarray(key_data).tolist(), int(engine.Stream.CLAIM)])
-    evidence, bar = Evidence(claim), Progress(claim.name if progress else None, len(plan))
+    plan = planned_sizes(claim.strategies, most, [example.sizes for example in examples])
+    rng = np.random.default_rng([*np.asarray(data).tolist(), int(engine.Stream.CLAIM)])
+    evidence, bar = Evidence(claim), Progress(claim.name if progress else None, len(plan), unit="sizes")
     with float64(), np.errstate(all="ignore"), contextlib.closing(bar):
-        key = jax.random.wrap_key_data(np.asarray(key_data))
         tester = (
-            Trial(evidence, key, rng, len(planned))
+            Trial(evidence, rng, len(plan))
             if claim.samples
             else Hunt(evidence, budget, rng)
         )
         for done, sizes in enumerate(plan):
             own = [example.row for example in examples if example.sizes == sizes]
-            cases = (
-                len(range(planned.index(sizes), budget.cases, len(planned)))
-                if sizes in planned
-                else 0
-            )
+            cases = len(range(done, budget.cases, len(plan)))
             left = budget.seconds - evidence.clock()
             if done and left < 0 and not own:
                 evidence.cut_short = True

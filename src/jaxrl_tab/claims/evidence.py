@@ -44,6 +44,10 @@ class Evidence:
         if self._closest is None or rank > self._closest[0]:
             self._closest = rank, space, rows[best], sides.take(best)
 
+    def excess(self, sides: Sides) -> None:
+        """Take in the tightness of cases that were counted before their violation was confirmed."""
+        self._tightness = np.fmax.reduce(sides.tightness(), None, initial=self._tightness)
+
     def record(self, space: Space, rows: Table, sides: Sides, families: Table | str) -> None:
         """Add cases to the report's `data`."""
         element = np.arange(len(rows)), _tightest(sides)

@@ -28,10 +28,14 @@ def known() -> dict[str, Claim]:
 
 
 def catalogued(name: str) -> Claim:
-    """The claim of the catalogue that has this id."""
-    if name not in (claims := known()):
-        raise InputError(f"unknown claim {name!r}; the catalogue has {', '.join(claims)}")
-    return claims[name]
+    """The claim of the catalogue that has this id; or, for "id/name", one of its controls."""
+    own, _, control = name.partition("/")
+    if own not in (claims := known()):
+        raise InputError(f"unknown claim {own!r}; the catalogue has {', '.join(claims)}")
+    controls = {x.name: x for x in claims[own].controls}
+    if control and control not in controls:
+        raise InputError(f"unknown control {control!r}; {own} has {', '.join(controls)}")
+    return controls[control] if control else claims[own]
 
 
 def from_file(path: str | Path) -> list[Claim]:

@@ -16,7 +16,7 @@ from jaxrl_tab.claims.searching import Found, Search
 from jaxrl_tab.claims.space import Space, size_ranges
 from jaxrl_tab.claims.witness import Witness
 
-_SMALL_WIDTH = 150  # A case of more numbers gets one round of search.
+_SMALL_WIDTH = 120  # A case of more numbers gets one round of search.
 _POOL_NUMBERS = 2**22
 _TRIALS = 4
 _MOST_RULINGS = 6  # for each size; they are slow
@@ -72,6 +72,8 @@ class Hunt:
             ruling = self._rule(suspect.space, suspect.case)
             # A simpler case may be within reach of exact arithmetic where this one is not.
             if ruling.witness or (ruling.doubt and suspect.robust and not self._evidence.doubt):
+                if ruling.witness:
+                    self._evidence.excess(suspect.case.take(None).sides)
                 if witness := self._shrunk(suspect) or ruling.witness:
                     left, right = witness.sides
                     return witness, f"left {left} against right {right}, in exact arithmetic"

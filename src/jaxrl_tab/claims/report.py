@@ -1,6 +1,7 @@
 """What a check found."""
 
 import dataclasses
+import math
 from typing import Any, Literal
 
 from jaxrl_tab.claims.genes import Table
@@ -47,6 +48,13 @@ class Report:
         """If refuted, the arguments by name; `claim(**counterexample)` replays it under x64."""
         return self.witness.arguments() if self.witness and self.verdict == "refuted" else None
 
+    @property
+    def figure(self) -> str:
+        """`tightness` as it is printed."""
+        if math.isnan(self.tightness):
+            return "-"
+        return f"{self.tightness:.2g}" if self.identity or self.tightness > 1e4 else f"{self.tightness:.4f}"
+
     def __repr__(self) -> str:
         measure = "largest residual" if self.identity else "tightness"
-        return f"{self.name}: {self.verdict} ({self.reason}), {measure} {self.tightness:.4g}"
+        return f"{self.name}: {self.verdict} ({self.reason}), {measure} {self.figure}"

@@ -23,9 +23,8 @@ _EPS = float(np.finfo(np.float64).eps)
 
 # Operations that only move or compare numbers stay exact, so `x == x.max()` still finds a maximum.
 _CANCELLING = frozenset({"add", "add_any", "sub", "log", "log1p", "sin", "cos", "lgamma"})
-# A `while` is disturbed from outside only: from inside, it might never meet its tolerance.
 _ACCUMULATING = frozenset(
-    {"reduce_sum", "cumsum", "dot_general", "scatter-add", "while", "custom_linear_solve"}
+    {"cumsum", "dot_general", "scatter-add", "custom_linear_solve"}
     | {"triangular_solve", "lu", "qr", "svd", "eig", "eigh", "cholesky"}
 )
 
@@ -56,15 +55,20 @@ class _Interpreter:
             branches = [lambda *x, b=branch: self.run(b, *x) for branch in params["branches"]]
             chosen: list[Any] = lax.switch(operands[0], branches, *operands[1:])
             return chosen
-        if name == "sub" and jnp.issubdtype(equation.outvars[0].aval.dtype, jnp.floating):
+        real = any(jnp.issubdtype(x.aval.dtype, jnp.floating) for x in equation.outvars)
+        if name == "sub" and real:
             # Equal inputs differ by exactly 0, which a precondition may well ask about.
             moved = lax.sub(*map(self._disturb, operands))
             return [lax.select(lax.eq(*operands), lax.sub(*operands), moved)]
+        if name == "reduce_sum" and real:
+            # Only terms of both signs can cancel; and a solver needs rows that do sum to 1.
+            operands = [jnp.where(x < 0, self._disturb(x), x) for x in operands]
         if name in _CANCELLING | _ACCUMULATING:
             operands = [self._disturb(x) for x in operands]
         results = jaxprs.bind(equation, operands)
         narrowed = name == "convert_element_type" and params["new_dtype"] != np.float64
-        if narrowed or name in _ACCUMULATING:
+        # A `while` is disturbed only afterwards, or it might never meet its tolerance.
+        if narrowed or name == "while" or name in _ACCUMULATING:
             return [self._disturb(x) for x in results]
         return results
 

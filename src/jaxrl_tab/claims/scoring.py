@@ -15,8 +15,9 @@ from jaxrl_tab.claims.genes import Layout, Table
 UNUSABLE = -2.0  # the score of an element that is NaN or fails its precondition
 _DISTURBANCE = 2.0**-41  # Thousands of times rounding, so that it errs on the safe side.
 _CLEAR = 100  # A ratio is measured where its right side is this many floors.
+_GUESS = 1e-6  # of the size, for the floor of a claim that any disturbance makes NaN
 _UNDERFLOW = 1e-290
-_BLOCK_CASES, _FEWEST_CASES, _BLOCK_NUMBERS = 512, 8, 2**19
+_BLOCK_CASES, _FEWEST_CASES, _BLOCK_NUMBERS = 512, 32, 40_000
 
 
 class Sides(NamedTuple):
@@ -108,8 +109,9 @@ class Scorer:
                 shift = _distance(twin.left, plain.left) + _distance(twin.right, plain.right)
                 moved = np.fmax(moved, shift)
                 steady &= twin.where | np.isnan(shift)
-        floor = moved + _DISTURBANCE * np.nan_to_num(plain.size, posinf=0) + _UNDERFLOW
-        return plain._replace(floor=np.where(steady & ~np.isnan(floor), floor, np.inf))
+        size = np.nan_to_num(plain.size, posinf=0)
+        floor = np.where(np.isnan(moved), _GUESS * size, moved) + _DISTURBANCE * size + _UNDERFLOW
+        return plain._replace(floor=np.where(steady, floor, np.inf))
 
 
 def _distance(x: Table, y: Table) -> Table:

@@ -78,8 +78,8 @@ def size_ranges(strategies: Strategies) -> dict[str, tuple[int, int]]:
     return {axis: ends for pair in pairs for axis, ends in pair}
 
 
-def planned_sizes(strategies: Strategies, most: int) -> list[Sizes]:
-    """Up to `most` sizes, in the order of trying. Each is a program to compile, so they are few.
+def planned_sizes(strategies: Strategies, most: int, required: list[Sizes]) -> list[Sizes]:
+    """The `required` sizes and others up to `most` in all, in the order of trying.
 
     Most false claims fail on two states, and a small case is the easiest to search and to read.
     """
@@ -94,7 +94,11 @@ def planned_sizes(strategies: Strategies, most: int) -> list[Sizes]:
         sizes = {axis: int(np.clip(length, *ends)) for (axis, ends), length in lengths}
         if sizes not in distinct:
             distinct.append(sizes)
-    first, *rest = distinct[:most] or [{}]
+    first, *spare = distinct or [{}]
+    rest: list[Sizes] = []
+    for sizes in (*required, *spare):
+        if sizes not in (first, *rest) and (sizes in required or len(rest) + 1 < most):
+            rest.append(sizes)
     for sizes in distinct:
         numbers = sum(sizes[x.axes[0]] ** 2 * sizes[x.axes[1]] for x in models(strategies))
         memory.require_room(_WORKING_BYTES * numbers, "a block of cases", "ask for fewer states")
@@ -113,6 +117,9 @@ def example_case(strategies: Strategies, arguments: dict[str, Any]) -> Case:
         for model in models(strategies)
         for axis, length in zip(model.axes, parts[f"{model.name}.R"].shape, strict=True)
     }
+    for axis, (least, most) in size_ranges(strategies).items():
+        if not least <= sizes[axis] <= most:
+            raise InputError(f"in an example, {axis} must be from {least} to {most}, as its strategy says")
     layout = Space(strategies, sizes).parts
     for name, shape in layout.shapes.items():
         if parts[name].shape != shape:

@@ -34,9 +34,10 @@ class _Sample:
     argument: str
 
     def __call__(self, _: Any, shared: Any, index: tuple[jax.Array, ...]) -> Comparison:
-        row, key = shared
+        row, seed = shared
+        key = jax.random.fold_in(jax.random.key(seed), index[0])
         return self.claim.traced(
-            self.parts.unpack(row), **{self.argument: jax.random.fold_in(key, index[0])}
+            self.parts.unpack(row), **{self.argument: key}
         )
 
 
@@ -78,7 +79,7 @@ class Trial:
     """Tests a statistical claim, one size at a time."""
 
     def __init__(
-        self, evidence: Evidence, key: jax.Array, rng: np.random.Generator, sizes: int
+        self, evidence: Evidence, rng: np.random.Generator, sizes: int
     ) -> None:
         assert evidence.claim.samples is not None
         self._evidence, self._claim, self._samples = (
@@ -86,7 +87,7 @@ class Trial:
             evidence.claim,
             evidence.claim.samples,
         )
-        self._key, self._rng, self._used = key, rng, 0
+        self._rng = rng
         self._tests = sizes * self._samples.cases + len(self._claim.examples)
 
     def _moments(self, sample: _Sample, row: Table) -> _Moments:
@@ -94,9 +95,8 @@ class Trial:
         shape = (math.ceil(self._samples.count / count),)
         with engine.configure(strategy="vmap"):
             for _ in range(count):
-                self._used += 1
-                key = engine.derive(self._key, engine.Stream.CLAIM, self._used)
-                blocks.append(engine.map_members(sample, (), (row, key), shape, work=1))
+                seed = self._rng.integers(2**63)
+                blocks.append(engine.map_members(sample, (), (row, seed), shape, work=1))
         return _Moments.of(blocks)
 
     def examine(

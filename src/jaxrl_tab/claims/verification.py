@@ -1,15 +1,17 @@
-"""Checks claims together with their false controls."""
+"""Checks many claims, and their false controls, side by side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple
 
-from jaxrl_tab.claims.checking import DEFAULT_CASES, check
+from jaxrl_tab.claims.budget import Budget
+from jaxrl_tab.claims.checking import key_data, run_check
 from jaxrl_tab.claims.claim import Claim
 from jaxrl_tab.claims.report import Report
 from jaxrl_tab.engine.workers import core_count
 
-_MOST_AT_ONCE = 4
+_MOST_AT_ONCE = 4  # Tracing holds the interpreter's lock, so more threads gain nothing.
+_POLL_SECONDS = 0.1
 
 
 class Verification(NamedTuple):
@@ -25,17 +27,24 @@ class Verification(NamedTuple):
 
 
 def verify(
-    claims: Sequence[Claim], key: Any, *, cases: int = DEFAULT_CASES
+    claims: Sequence[Claim],
+    key: Any,
+    budget: Budget,
+    *,
+    controls: bool = True,
+    progress: Callable[[int], None] = lambda done: None,
 ) -> Iterator[Verification]:
-    """The verification of each claim in turn. Checks run side by side, as they mostly compile."""
-    pool = futures.ThreadPoolExecutor(min(core_count(), _MOST_AT_ONCE))
+    """The verification of each claim in turn. `progress` hears how many checks have finished."""
+    pool, data = futures.ThreadPoolExecutor(min(core_count(), _MOST_AT_ONCE)), key_data(key)
     try:
         started = [
-            [pool.submit(check, one, key, cases=cases) for one in (claim, *claim.controls)]
+            [pool.submit(run_check, one, data, budget) for one in (claim, *claim.controls * controls)]
             for claim in claims
         ]
         for checks in started:
-            report, *controls = (future.result() for future in checks)
-            yield Verification(report, controls)
+            while futures.wait(checks, _POLL_SECONDS).not_done:
+                progress(sum(check.done() for some in started for check in some))
+            report, *others = (check.result() for check in checks)
+            yield Verification(report, others)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -13,6 +13,8 @@ from jaxrl_tab.claims.genes import Table, Tables
 from jaxrl_tab.claims.space import Space, Strategies
 from jaxrl_tab.precision import float64
 
+IMPORTS = "import jax\nimport jax.numpy as jnp\nimport jaxrl_tab as jt\n\n"
+IMPORTS += 'jax.config.update("jax_enable_x64", True)\n'
 _LONGEST_DENOMINATOR = 10**4
 
 

@@ -1,24 +1,27 @@
 """`jaxrl-tab verify`."""
 
 import contextlib
+import dataclasses
+import textwrap
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import jax
-import numpy as np
 import typer
 
+import jaxrl_tab
 from jaxrl_tab import engine
-from jaxrl_tab.claims import Claim, Report, checking, lookup, verification
+from jaxrl_tab.claims import QUICK, THOROUGH, Budget, Claim, Report, lookup, output
+from jaxrl_tab.claims.verification import Verification
+from jaxrl_tab.claims.verification import verify as verify_all
+from jaxrl_tab.engine.progress import Progress
 from jaxrl_tab.errors import InputError
-from jaxrl_tab.mdp import MDP
-from jaxrl_tab.precision import float64
 
 FAILED, INCONCLUSIVE = 1, 3
 _CONTROL = "  control: "
-_PRINTED_NUMBERS = 100
+_LONGEST_CODE = 2000
 
 
 def verify(
@@ -29,25 +32,47 @@ def verify(
             help="Ids of the catalogue, or Python files of claims. By default, the catalogue.",
         ),
     ] = None,
-    out: Annotated[Path, typer.Option(help="The directory for the plots.")] = Path("out/verify"),
-    cases: Annotated[int, typer.Option(help="Random cases a claim.")] = checking.DEFAULT_CASES,
+    thorough: Annotated[
+        bool | None,
+        typer.Option(
+            "--thorough/--quick",
+            help="Search in full and check the false controls, or only sample two sizes. "
+            "By default the whole catalogue is quick, and claims that you name are thorough.",
+            show_default=False,
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A directory for report.json and report.html.")
+    ] = None,
+    cases: Annotated[int | None, typer.Option(help="Random cases a claim.")] = None,
+    examples: Annotated[bool, typer.Option(help="Check the claims' own extremal cases.")] = True,
     seed: Annotated[int, typer.Option(help="The seed of the random cases.")] = 0,
 ) -> None:
-    """Check claims on random MDPs, and check that their false controls are refuted.
+    """Look for counterexamples of claims, and check that their false controls are refuted.
 
     Exits with 1 if a claim is refuted or a control survives, else with 3 if one is inconclusive.
     """
-    key = jax.random.key(engine.count("--seed", seed, 0))
-    cases = engine.count("--cases", cases)
-    files = [name for name in names or () if _is_file(name)]
-    with _blaming(files):
+    engine.count("--seed", seed, 0)
+    thorough = bool(names) if thorough is None else thorough
+    budget = THOROUGH if thorough else QUICK
+    cases = budget.cases if cases is None else engine.count("--cases", cases)
+    budget = dataclasses.replace(budget, cases=cases, examples=examples)
+    results: list[Verification] = []
+    with _blaming([name for name in names or () if _is_file(name)]):
         chosen = _chosen(names) if names else list(lookup.known().values())
-        out.mkdir(parents=True, exist_ok=True)
-        results = _tabulate(chosen, verification.verify(chosen, key, cases=cases))
-    print()
+        if out is not None:
+            out.mkdir(parents=True, exist_ok=True)
+        try:
+            for result in _tabulated(chosen, seed, budget, controls=thorough):
+                results.append(result)  # One by one, so that Ctrl-C keeps what is finished.
+        finally:
+            if out is not None and results:
+                settings = {"version": jaxrl_tab.__version__, "seed": seed}
+                output.write(results, settings | {"budget": "thorough" if thorough else "quick"}, out)
     for result in results:
         _explain(result)
-    _plot([result.report for result in results], out)
+    if out is not None:
+        print(f"\nThe report is {out / 'report.html'}")
     verdicts = {result.report.verdict for result in results}
     if "refuted" in verdicts or any(result.survivors for result in results):
         raise typer.Exit(FAILED)
@@ -82,60 +107,36 @@ def _blaming(files: list[str]) -> Iterator[None]:
         raise InputError(f"{own[-1].filename}, line {own[-1].lineno}: {kind}{message}") from error
 
 
-def _tabulate(
-    chosen: list[Claim], results: Iterator[verification.Verification]
-) -> list[verification.Verification]:
-    """Print each claim's rows as soon as they are known."""
-    names = [_CONTROL + control.name for claim in chosen for control in claim.controls]
+def _tabulated(chosen: list[Claim], seed: int, budget: Budget, controls: bool) -> Iterator[Verification]:
+    """Check the claims, and print the rows of each as soon as they are known."""
+    names = [_CONTROL + x.name for claim in chosen for x in claim.controls * controls]
     width = max(map(len, [*names, "claim", *(claim.name for claim in chosen)]))
+    bar = Progress("verify", len(chosen) + len(names), unit="checks")
 
-    def row(name: str, cases: str, verdict: str, tightness: str) -> None:
-        print(f"{name:{width}}  {cases:>9}  {verdict:12}  {tightness}", flush=True)
+    def row(name: str, verdict: str, tightness: str, evidence: str) -> None:
+        print(f"{name:{width}}  {verdict:12}  {tightness:16}  {evidence}", flush=True)
 
-    finished: list[verification.Verification] = []
-    for result in results:
-        if not finished:
-            row("claim", "cases", "verdict", "tightness")
-        report = result.report
-        row(report.name, f"{report.cases:,}", report.verdict, _tightness(report))
-        for control in result.controls:
-            verdict = "refuted" if control.verdict == "refuted" else "SURVIVES"
-            row(_CONTROL + control.name, f"{control.cases:,}", verdict, _tightness(control))
-        finished.append(result)
-    return finished
+    with contextlib.closing(bar):
+        results = verify_all(chosen, jax.random.key(seed), budget, controls=controls, progress=bar.update)
+        for index, result in enumerate(results):
+            bar.close()  # The next update draws it again, below these rows.
+            if not index:
+                row("claim", "verdict", "tightness", "evidence")
+            report = result.report
+            row(report.name, report.verdict, _tightness(report), report.reason)
+            for control in result.controls:
+                verdict = "refuted" if control.verdict == "refuted" else "SURVIVES"
+                row(_CONTROL + control.name, verdict, _tightness(control), control.reason)
+            yield result
 
 
 def _tightness(report: Report) -> str:
-    if np.isnan(report.tightness):
-        return "-"
-    return f"residual {report.tightness:.2g}" if report.identity else f"{report.tightness:.4f}"
+    return "residual " * report.identity + report.figure
 
 
-def _explain(result: verification.Verification) -> None:
+def _explain(result: Verification) -> None:
     report = result.report
-    print(f"{report.name}: {report.reason}")
-    for name, value in (report.counterexample or {}).items():
-        for label, array in _arrays(name, value).items():
-            text = array.tolist() if array.size <= _PRINTED_NUMBERS else f"shape {array.shape}"
-            print(f"  {label} = {text}")
-    for control in result.survivors:
-        print(f"  the false control {control.name} survives: {control.reason}")
-
-
-def _arrays(name: str, value: Any) -> dict[str, Any]:
-    if not isinstance(value, MDP):
-        return {name: np.asarray(value)}
-    with float64():
-        arrays = (*value.to_dense(), value.discount, value.initial)
-    labels = (f"{name} {part}" for part in ("P", "R", "discount", "initial"))
-    return dict(zip(labels, map(np.asarray, arrays), strict=True))
-
-
-def _plot(reports: list[Report], out: Path) -> None:
-    from jaxrl_tab.claims import plots  # Matplotlib is slow to load.
-
-    names = [report.name for report in reports]
-    for index, report in enumerate(reports):
-        repeats = names[:index].count(report.name)
-        plots.save_figure(report, out / f"{report.name}{f'.{repeats + 1}' if repeats else ''}.png")
-    print(f"plots are in {out}")
+    if report.verdict == "refuted" and report.witness is not None:
+        code = report.witness.code()
+        print(f"\n{report.name} fails on")
+        print(textwrap.indent(code if len(code) <= _LONGEST_CODE else "a large case; see --out", "  "))

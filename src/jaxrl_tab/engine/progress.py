@@ -57,9 +57,10 @@ class Progress:
         return f"{text}, {pace}/s, {datetime.timedelta(seconds=round(left))} left"
 
     def close(self) -> None:
-        """Remove the bar."""
+        """Remove the bar, until the next `update`."""
         if self._view is not None:
             self._view.close()
+            self._view = None
 
 
 @contextmanager

@@ -1,0 +1,88 @@
+"""Approximate policy iteration."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxrl_tab import ops
+from jaxrl_tab.claims.catalogue import extremal
+from jaxrl_tab.claims.catalogue.terms import greedy_in, horizon, norm, policy_q
+from jaxrl_tab.claims.claim import given
+from jaxrl_tab.claims.comparisons import Comparison, all_of, at_most, equal
+from jaxrl_tab.claims.models import mdps
+from jaxrl_tab.claims.tables import policies, q_values
+from jaxrl_tab.mdp import MDP
+
+
+def _losses(mdp: MDP, policy: Array, errors: Array, in_v: bool) -> tuple[Array, Array, Array]:
+    """The loss after each step, what is left of the first loss by then, and the largest error."""
+    errors = errors[..., 0] if in_v else errors
+
+    def step(v: Array, error: Array) -> tuple[Array, Array]:
+        q = ops.q_values(mdp, v + error) if in_v else ops.q_values(mdp, v) + error
+        v = ops.policy_values(mdp, ops.greedy(mdp, q))
+        return v, v
+
+    best, first = ops.optimal_values(mdp), ops.policy_values(mdp, policy)
+    losses = abs(best - lax.scan(step, first, errors)[1]).max(1)
+    return losses, _decay(mdp, errors) * norm(best - first), norm(errors)
+
+
+def _decay(mdp: MDP, errors: Array) -> Array:
+    return mdp.discount ** jnp.arange(1, len(errors) + 1)
+
+
+_ERRORS: dict[str, Any] = dict.fromkeys(("first", "second", "third"), q_values(-1, 1))
+
+
+@given(mdp=mdps(), policy=policies(), **_ERRORS)
+def api_bound(mdp: MDP, policy: Array, first: Array, second: Array, third: Array) -> Comparison:
+    """With errors up to ε in V, ‖V* - Vπₖ‖ ≤ γᵏ‖V* - Vπ₀‖ + 2γε(1 - γᵏ)H²; in Q, 2ε for 2γε.
+
+    Each policy is greedy in the values of the one before plus an error, for three steps. The
+    arguments are the errors in Q, and their first columns those in V. A corridor attains the bound
+    for every k. Due to Bertsekas and Tsitsiklis.
+    """
+    errors, bounds = jnp.stack([first, second, third]), []
+    for in_v, factor in ((True, 2 * mdp.discount), (False, 2)):
+        losses, left, error = _losses(mdp, policy, errors, in_v)
+        added = factor * error * (1 - _decay(mdp, errors)) * horizon(mdp) ** 2
+        bounds.append(at_most(losses, left + added))
+    return all_of(*bounds)
+
+
+@api_bound.control
+def limit_with_one_horizon(mdp: MDP, policy: Array, **errors: Array) -> Comparison:
+    """The errors add at most 2γεH."""
+    losses, left, error = _losses(mdp, policy, jnp.stack([errors[x] for x in _ERRORS]), True)
+    return at_most(losses, left + 2 * mdp.discount * error * horizon(mdp))
+
+
+def _state_blind_step(mdp: MDP) -> Callable[[Array], Array]:
+    def step(policy: Array) -> Array:
+        fit = ops.occupancy(mdp, policy) @ policy_q(mdp, policy)
+        return greedy_in(mdp, jnp.broadcast_to(fit, policy.shape))
+
+    return step
+
+
+@api_bound.control
+def api_converges(mdp: MDP, policy: Array, **_: Array) -> Comparison:
+    """With a least-squares Q that cannot see the state, it never cycles between two policies."""
+    step = _state_blind_step(mdp)
+    one, two, three = lax.scan(lambda x, _: (step(x),) * 2, policy, length=3)[1]
+    return equal(one, two, where=(one == three).all())
+
+
+_errors = 0.1 * (np.eye(3, 4, 1) - np.eye(3, 4))[..., None].repeat(2, -1)
+api_bound.example(
+    mdp=extremal.api_chain(0.9, 0.1, states=4),
+    policy=extremal.taking(1, 1, 1, 1),
+    **dict(zip(_ERRORS, _errors, strict=True)),
+)
+api_bound.example(
+    mdp=extremal.aliased(0.9), policy=extremal.taking(0, 0), **dict.fromkeys(_ERRORS, np.zeros((2, 2)))
+)
