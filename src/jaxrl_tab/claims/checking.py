@@ -31,6 +31,8 @@ def check(claim: Claim | str, key: Any, budget: Budget = THOROUGH, **changes: An
         budget: how hard to try.
         changes: fields of the budget, such as `cases=1000` or `examples=False`.
     """
+    if not isinstance(budget, Budget):
+        raise InputError(f"budget must be a claims.Budget, such as claims.QUICK, not {budget!r}")
     if unknown := changes.keys() - vars(budget).keys():
         raise InputError(f"check takes {', '.join(vars(budget))}, but not {', '.join(unknown)}")
     return run_check(claim, key_data(key), dataclasses.replace(budget, **changes), progress=True)
