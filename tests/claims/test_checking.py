@@ -76,7 +76,9 @@ def test_a_report_depends_on_the_key_alone():
     budget = claims.Budget(cases=101, rounds=0, sizes=1)
     first = claims.check(small_rewards, jax.random.PRNGKey(0), budget).data["left"]
     assert len(first) == 101
-    np.testing.assert_array_equal(run_check(small_rewards, key_data(KEY), budget).data["left"], first)
+    np.testing.assert_array_equal(
+        run_check(small_rewards, key_data(KEY), budget).data["left"], first
+    )
     assert (claims.check(small_rewards, jax.random.key(1), budget).data["left"] != first).any()
 
 
@@ -105,7 +107,9 @@ def test_the_assertion_needs_the_controls_to_fall():
 
 
 def bandit(reward=0, states=1, **options):
-    return jt.MDP.from_dense(np.eye(states)[:, None].repeat(2, 1), [[reward, 0]] * states, 0.5, **options)
+    return jt.MDP.from_dense(
+        np.eye(states)[:, None].repeat(2, 1), [[reward, 0]] * states, 0.5, **options
+    )
 
 
 @pytest.mark.parametrize(

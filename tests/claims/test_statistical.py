@@ -27,7 +27,9 @@ def test_a_bias_of_a_tenth_is_refuted_twice():
     report = coin(lambda heads, p: claims.equal(heads, 0.9 * p))
     assert report.verdict == "refuted"
     assert "again on a fresh key" in report.reason
-    assert float(report.witness.sides[0]) == pytest.approx(float(report.counterexample["p"]), abs=0.03)
+    assert float(report.witness.sides[0]) == pytest.approx(
+        float(report.counterexample["p"]), abs=0.03
+    )
 
 
 @pytest.mark.parametrize(("factor", "verdict"), [(1, "holds"), (0.9, "refuted")])
@@ -41,7 +43,10 @@ def test_a_precondition_conditions_the_mean():
 
 def test_an_outcome_too_rare_to_be_seen_does_not_refute():
     assert coin(claims.equal, (1e-7, 1e-7)).verdict == "holds"
-    assert coin(lambda heads, p: claims.equal(heads / p, 1), (1e-7, 1e-7), spread=1e7).verdict == "holds"
+    assert (
+        coin(lambda heads, p: claims.equal(heads / p, 1), (1e-7, 1e-7), spread=1e7).verdict
+        == "holds"
+    )
 
 
 def test_nan_is_inconclusive():

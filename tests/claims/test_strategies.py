@@ -147,7 +147,10 @@ def test_changed_cases_stay_valid_and_their_fractions_sum_to_one(seed):
     genes = space.draw(rng, 50)[0]
     genes = mutation.mutated(space.genes, rng, genes, genes)
     genes[:25] = shrinking.rounded(space.genes, genes[:25], rng.integers(1, 9, (25, 1)), 0.5)
-    for own, cases in [(space, genes), (smaller, shrinking.restricted(space, smaller, rng, genes[-1], 9))]:
+    for own, cases in [
+        (space, genes),
+        (smaller, shrinking.restricted(space, smaller, rng, genes[-1], 9)),
+    ]:
         rows = own.express(cases)
         assert ((own.parts.low <= rows) & (rows <= own.parts.high + 1e-15)).all()
         for row in rows[[0, -1]]:

@@ -58,7 +58,7 @@ BROKEN_BY_ROUNDING = {
     "scan": lost_in_a_scan,
     "branch": lost_in_a_branch,
     "while": geometric_series,
-    "a third": lambda x, y: claims.equal(1e17 * (x / 3 - x * (1 / 3)), 0),
+    "a third": lambda x, y: claims.equal(1e17 * (x * (1 / 3) + x * (2 / 3) - x), 0),
     "a rounded constant": lambda x, y: claims.equal(jnp.log(2 * x), np.log(2) + jnp.log(x)),
     "a jump at a tie": lambda x, y: claims.equal((x + y) - y >= x, True),
     "a ratio of noise": lambda x, y: claims.at_most(2 * ((x + y) - y - x), (y + x) - x - y),
@@ -114,7 +114,9 @@ def test_search_finds_a_needle_that_sampling_misses():
 
 
 def test_a_claim_about_every_key():
-    claim = claims.given(key=claims.keys())(lambda key: claims.at_most(jax.random.uniform(key), 0.9))
+    claim = claims.given(key=claims.keys())(
+        lambda key: claims.at_most(jax.random.uniform(key), 0.9)
+    )
     found = claims.check(claim, KEY, cases=100).counterexample
     with jax.enable_x64(True):
         assert jax.random.uniform(found["key"]) > 0.9

@@ -88,7 +88,10 @@ def test_a_surviving_control_exits_with_1(verify):
 
 def test_an_inconclusive_claim_exits_with_3(verify):
     status, output, _ = verify(HEADER + "def idle(x): return claims.at_most(x, 1, where=x > 1)")
-    assert (status, rows(output)["idle"]) == (3, ["inconclusive", "-", "only 0 of 500 cases meet the precondition"])
+    assert (status, rows(output)["idle"]) == (
+        3,
+        ["inconclusive", "-", "only 0 of 500 cases meet the precondition"],
+    )
 
 
 def test_a_file_imports_its_neighbours(verify, tmp_path):

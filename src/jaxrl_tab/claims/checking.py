@@ -81,13 +81,12 @@ def run_check(claim: Claim | str, data: Any, budget: Budget, progress: bool = Fa
     examples = claim.examples if budget.examples else []
     plan = planned_sizes(claim.strategies, most, [example.sizes for example in examples])
     rng = np.random.default_rng([*np.asarray(data).tolist(), int(engine.Stream.CLAIM)])
-    evidence, bar = Evidence(claim), Progress(claim.name if progress else None, len(plan), unit="sizes")
+    evidence, bar = (
+        Evidence(claim),
+        Progress(claim.name if progress else None, len(plan), unit="sizes"),
+    )
     with float64(), np.errstate(all="ignore"), contextlib.closing(bar):
-        tester = (
-            Trial(evidence, rng, len(plan))
-            if claim.samples
-            else Hunt(evidence, budget, rng)
-        )
+        tester = Trial(evidence, rng, len(plan)) if claim.samples else Hunt(evidence, budget, rng)
         for done, sizes in enumerate(plan):
             own = [example.row for example in examples if example.sizes == sizes]
             cases = len(range(done, budget.cases, len(plan)))

@@ -23,14 +23,14 @@ class Evidence:
         self.cases = 0
         self.doubt: str | None = None  # why a violation could be neither confirmed nor dismissed
         self.cut_short = False
-        self._identity = True
+        self._identity = False
         self._tables: list[dict[str, Table]] = []
         self._tightness = np.nan
         self._closest: tuple[tuple[float, float], Space, Table, Sides] | None = None
 
     def count(self, space: Space, rows: Table, sides: Sides, *, violations: bool = False) -> None:
         """Take in cases. An excess over the bound counts only if `violations` are confirmed."""
-        self.cases += int(sides.where.any(1).sum())
+        self.cases += int(sides.applies.sum())
         if not sides.where.any():
             return
         self._identity = bool(sides.identity.all())
@@ -38,7 +38,9 @@ class Evidence:
         if not violations:
             tightness[(sides.scores() > 0).any(1)] = np.nan
         self._tightness = np.fmax(self._tightness, np.fmax.reduce(tightness))
-        ranks = np.nan_to_num(tightness, nan=-np.inf), sides.scores().max(1)
+        # Among cases that are about as tight the first is kept, as sizes grow.
+        level = np.log10(tightness).round() if self._identity else tightness.round(4)
+        ranks = np.nan_to_num(level, nan=-np.inf), sides.scores().max(1).round(2)
         best = np.lexsort(ranks[::-1])[-1]
         rank = ranks[0][best], ranks[1][best]
         if self._closest is None or rank > self._closest[0]:
@@ -56,7 +58,7 @@ class Evidence:
             "left": sides.left[element],
             "right": sides.right[element],
             "tightness": np.fmax.reduce(sides.tightness(), 1),
-            "applies": sides.where.any(1),
+            "applies": sides.applies,
             "undefined": (sides.where & np.isnan(sides.gap)).any(1),
         }
         self._tables.append(space.describe(rows) | columns)

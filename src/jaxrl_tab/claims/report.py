@@ -53,7 +53,11 @@ class Report:
         """`tightness` as it is printed."""
         if math.isnan(self.tightness):
             return "-"
-        return f"{self.tightness:.2g}" if self.identity or self.tightness > 1e4 else f"{self.tightness:.4f}"
+        return (
+            f"{self.tightness:.2g}"
+            if self.identity or self.tightness > 1e4
+            else f"{self.tightness:.4f}"
+        )
 
     def __repr__(self) -> str:
         measure = "largest residual" if self.identity else "tightness"

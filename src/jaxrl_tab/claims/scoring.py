@@ -40,6 +40,12 @@ class Sides(NamedTuple):
         return np.where(self.identity, abs(difference), difference)
 
     @property
+    def applies(self) -> Table:
+        """Whether each case meets the precondition in some element, and not just by rounding."""
+        met: Table = (self.where & (self.floor != np.inf)).any(1)
+        return met
+
+    @property
     def size(self) -> Table:
         """`|left| + |right|`."""
         size: Table = abs(self.left) + abs(self.right)

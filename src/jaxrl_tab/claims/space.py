@@ -57,7 +57,7 @@ class Space:
         return self.parts.pack(parts)
 
     def describe(self, rows: Table) -> dict[str, Table]:
-        """Columns with the size and discount of the first MDP, and the arguments that are numbers."""
+        """Columns of the first MDP's size and discount, and of the arguments that are numbers."""
         parts = self.parts.unpack(rows)
         columns = {name: x for name, x in parts.items() if x.ndim == 1 and name in self.strategies}
         for model in models(self.strategies)[:1]:
@@ -119,7 +119,9 @@ def example_case(strategies: Strategies, arguments: dict[str, Any]) -> Case:
     }
     for axis, (least, most) in size_ranges(strategies).items():
         if not least <= sizes[axis] <= most:
-            raise InputError(f"in an example, {axis} must be from {least} to {most}, as its strategy says")
+            raise InputError(
+                f"in an example, {axis} must be from {least} to {most}, as its strategy says"
+            )
     layout = Space(strategies, sizes).parts
     for name, shape in layout.shapes.items():
         if parts[name].shape != shape:

@@ -18,7 +18,7 @@ from jaxrl_tab.claims.comparisons import Comparison
 from jaxrl_tab.claims.evidence import Evidence
 from jaxrl_tab.claims.genes import Layout, Sizes, Table
 from jaxrl_tab.claims.scoring import Sides
-from jaxrl_tab.claims.space import Space
+from jaxrl_tab.claims.space import Space, models
 from jaxrl_tab.claims.witness import Witness
 
 FALSE_ALARM = 1e-6
@@ -36,9 +36,7 @@ class _Sample:
     def __call__(self, _: Any, shared: Any, index: tuple[jax.Array, ...]) -> Comparison:
         row, seed = shared
         key = jax.random.fold_in(jax.random.key(seed), index[0])
-        return self.claim.traced(
-            self.parts.unpack(row), **{self.argument: key}
-        )
+        return self.claim.traced(self.parts.unpack(row), **{self.argument: key})
 
 
 @dataclasses.dataclass
@@ -78,9 +76,7 @@ class _Moments:
 class Trial:
     """Tests a statistical claim, one size at a time."""
 
-    def __init__(
-        self, evidence: Evidence, rng: np.random.Generator, sizes: int
-    ) -> None:
+    def __init__(self, evidence: Evidence, rng: np.random.Generator, sizes: int) -> None:
         assert evidence.claim.samples is not None
         self._evidence, self._claim, self._samples = (
             evidence,
@@ -121,8 +117,9 @@ class Trial:
         # A case in which nothing happened borrows its spread from the others.
         spreads = np.array([np.nan_to_num(x.spread, posinf=0).max() for x in moments])
         spreads = np.maximum(spreads, np.median(spreads))
-        if self._samples.spread is not None:
-            spreads = np.maximum(spreads, self._samples.spread)
+        rewards = [max(map(abs, x.rewards)) for x in models(space.strategies)]
+        known = self._samples.spread
+        spreads = np.maximum(spreads, max(rewards, default=1) if known is None else known)
         for index in shrinking.complexity(space.parts, np.stack(rows[: len(moments)])).argsort():
             row, sides = rows[index], moments[index].sides(spreads[index], self._tests)
             failed = sides.where & (sides.gap > sides.floor)

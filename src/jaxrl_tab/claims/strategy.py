@@ -159,7 +159,8 @@ def samples(count: int = 50_000, *, cases: int = 12, spread: float | None = None
     Args:
         count: the keys for each case.
         cases: the random cases of each size.
-        spread: a known bound on the range of `left - right`. By default it is estimated.
+        spread: a known bound on the range of `left - right`. By default it is the range seen, and
+            at least the size of a reward, or 1 if there is no MDP.
     """
     known = None if spread is None else interval("spread", spread, 0)[1]
     count, cases = engine.count("count", count, 2), engine.count("cases", cases, 0)

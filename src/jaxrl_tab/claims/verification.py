@@ -38,7 +38,10 @@ def verify(
     pool, data = futures.ThreadPoolExecutor(min(core_count(), _MOST_AT_ONCE)), key_data(key)
     try:
         started = [
-            [pool.submit(run_check, one, data, budget) for one in (claim, *claim.controls * controls)]
+            [
+                pool.submit(run_check, one, data, budget)
+                for one in (claim, *claim.controls * controls)
+            ]
             for claim in claims
         ]
         for checks in started:

@@ -68,7 +68,9 @@ def verify(
         finally:
             if out is not None and results:
                 settings = {"version": jaxrl_tab.__version__, "seed": seed}
-                output.write(results, settings | {"budget": "thorough" if thorough else "quick"}, out)
+                output.write(
+                    results, settings | {"budget": "thorough" if thorough else "quick"}, out
+                )
     for result in results:
         _explain(result)
     if out is not None:
@@ -107,7 +109,9 @@ def _blaming(files: list[str]) -> Iterator[None]:
         raise InputError(f"{own[-1].filename}, line {own[-1].lineno}: {kind}{message}") from error
 
 
-def _tabulated(chosen: list[Claim], seed: int, budget: Budget, controls: bool) -> Iterator[Verification]:
+def _tabulated(
+    chosen: list[Claim], seed: int, budget: Budget, controls: bool
+) -> Iterator[Verification]:
     """Check the claims, and print the rows of each as soon as they are known."""
     names = [_CONTROL + x.name for claim in chosen for x in claim.controls * controls]
     width = max(map(len, [*names, "claim", *(claim.name for claim in chosen)]))
@@ -117,7 +121,9 @@ def _tabulated(chosen: list[Claim], seed: int, budget: Budget, controls: bool) -
         print(f"{name:{width}}  {verdict:12}  {tightness:16}  {evidence}", flush=True)
 
     with contextlib.closing(bar):
-        results = verify_all(chosen, jax.random.key(seed), budget, controls=controls, progress=bar.update)
+        results = verify_all(
+            chosen, jax.random.key(seed), budget, controls=controls, progress=bar.update
+        )
         for index, result in enumerate(results):
             bar.close()  # The next update draws it again, below these rows.
             if not index:
@@ -139,4 +145,6 @@ def _explain(result: Verification) -> None:
     if report.verdict == "refuted" and report.witness is not None:
         code = report.witness.code()
         print(f"\n{report.name} fails on")
-        print(textwrap.indent(code if len(code) <= _LONGEST_CODE else "a large case; see --out", "  "))
+        print(
+            textwrap.indent(code if len(code) <= _LONGEST_CODE else "a large case; see --out", "  ")
+        )

@@ -84,5 +84,7 @@ api_bound.example(
     **dict(zip(_ERRORS, _errors, strict=True)),
 )
 api_bound.example(
-    mdp=extremal.aliased(0.9), policy=extremal.taking(0, 0), **dict.fromkeys(_ERRORS, np.zeros((2, 2)))
+    mdp=extremal.aliased(0.9),
+    policy=extremal.taking(0, 0),
+    **dict.fromkeys(_ERRORS, np.zeros((2, 2))),
 )

@@ -127,7 +127,9 @@ def no_penalty(mdp: MDP, policy: Array, target: Array, step: Array) -> Compariso
     return _general_step(mdp, policy, target, step, 0)
 
 
-cpi_general_step.example(mdp=extremal.toggle(0.5), policy=taking(0, 0), target=taking(1, 1), step=0.01)
+cpi_general_step.example(
+    mdp=extremal.toggle(0.5), policy=taking(0, 0), target=taking(1, 1), step=0.01
+)
 
 
 def _fitted(start: _Start, estimate: Array) -> tuple[Array, Array, Array]:
@@ -166,7 +168,10 @@ def error_without_the_root(mdp: MDP, policy: Array, estimate: Array, step: Array
 
 
 cpi_regression_error.example(
-    mdp=extremal.bandit(0.5), policy=taking(0, 0), estimate=[[0.5 + extremal.NUDGE, 0.5]] * 2, step=0.1
+    mdp=extremal.bandit(0.5),
+    policy=taking(0, 0),
+    estimate=[[0.5 + extremal.NUDGE, 0.5]] * 2,
+    step=0.1,
 )
 
 
@@ -186,7 +191,7 @@ def _fixed_step(start: _Start, target: Array, scale: Array | float) -> Compariso
 
 @_any_step
 def kakade_langford(mdp: MDP, policy: Array, target: Array, step: Array) -> Comparison:
-    """A step gains at least αH(A - 2αγe / (1 - γ(1 - α))), where e is the largest advantage in size.
+    """A step gains at least αH(A - 2αγe / (1 - γ(1 - α))), for advantages up to e in size.
 
     With rewards in [0, 1] and A ≥ 0, a step of (1 - γ)²A / 4 gains at least (1 - γ)A² / 8. A leak
     attains the first bound for every α. Due to Kakade and Langford (2002).
@@ -215,7 +220,9 @@ def misquoted_scale(mdp: MDP, policy: Array, target: Array, step: Array) -> Comp
 
 
 kakade_langford.example(mdp=extremal.leak(0.9), policy=taking(0, 0), target=taking(1, 1), step=0.05)
-kakade_langford.example(mdp=extremal.toggle(0.9), policy=taking(0, 0), target=taking(1, 0), step=0.05)
+kakade_langford.example(
+    mdp=extremal.toggle(0.9), policy=taking(0, 0), target=taking(1, 0), step=0.05
+)
 
 
 def _safe_terms(start: _Start, target: Array) -> tuple[Array, Array]:

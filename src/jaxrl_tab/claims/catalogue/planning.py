@@ -74,7 +74,9 @@ def one_step_of_reach(mdp: MDP, v: Array) -> Comparison:
 def _greedy_loss(mdp: MDP, table: Array, factor: Any) -> Comparison:
     """The loss of the policy greedy in values or in action values is `factor * H` their error."""
     best = ops.optimal_values(mdp)
-    q, truth = (table, ops.q_values(mdp, best)) if table.ndim > 1 else (ops.q_values(mdp, table), best)
+    q, truth = (
+        (table, ops.q_values(mdp, best)) if table.ndim > 1 else (ops.q_values(mdp, table), best)
+    )
     loss = norm(best - ops.policy_values(mdp, ops.greedy(mdp, q)))
     return at_most(loss, factor * horizon(mdp) * norm(table - truth))
 
@@ -213,7 +215,10 @@ def mpi_sandwich(mdp: MDP, v: Array, m: Array) -> Comparison:
 @mpi_sandwich.control
 def contracts_from_any_start(mdp: MDP, v: Array, m: Array) -> Comparison:
     """From any start, a step shrinks ‖V - V*‖ by γ."""
-    best, new = ops.optimal_values(mdp), after(ModifiedPolicyIteration(sweeps=m, initial_v=v), mdp, 1)
+    best, new = (
+        ops.optimal_values(mdp),
+        after(ModifiedPolicyIteration(sweeps=m, initial_v=v), mdp, 1),
+    )
     return at_most(norm(new.v - best), mdp.discount * norm(v - best))
 
 

@@ -129,11 +129,15 @@ def _accumulate(fold: str, x: Any, *, axis: int, reverse: bool) -> Any:
 
 def _precedes(x: Any, y: Any) -> int:
     """The order of a sort, in which NaN comes last."""
-    if isinstance(x, np.generic):
+    if isinstance(x, int | np.generic):
         return int(x > y) - int(x < y)
     if n.is_nan(x) or n.is_nan(y):
         return n.is_nan(x) - n.is_nan(y)
     return n.less(y, x) - n.less(x, y)
+
+
+def _in_order(relation: Callable[[int, int], bool], x: Any, y: Any) -> Any:
+    return each(lambda x, y: relation(_precedes(x, y), 0), x, y)
 
 
 def _order(*keys: Any, descending: bool = False) -> Any:
@@ -235,6 +239,7 @@ RULES: dict[str, Rule] = {
     **{f"reduce_{fold}": functools.partial(_reduce, fold) for fold in _FOLDS},
     **{f"cum{fold}": functools.partial(_accumulate, fold) for fold in _FOLDS},
     **{f"arg{name}": functools.partial(_position, name) for name in ("max", "min")},
+    **{f"{x}_to": functools.partial(_in_order, getattr(operator, x)) for x in ("eq", "le", "lt")},
     "bitcast_convert_type": _bitcast,
     "convert_element_type": _convert,
     "dot_general": dot,

@@ -47,11 +47,15 @@ def bars(histogram: Histogram) -> str:
     for index, count in enumerate(histogram.counts):
         if count:
             style = "over" if ratio and edges[index] >= 1 else "bar"
-            box = f"M{left + index * width:.1f} {bottom}V{level(count):.1f}h{width - 1:.1f}V{bottom}"
+            box = (
+                f"M{left + index * width:.1f} {bottom}V{level(count):.1f}h{width - 1:.1f}V{bottom}"
+            )
             body.append(f'<path class="{style}" d="{box}"><title>{count:,} cases</title></path>')
     for index in range(0, len(edges), len(edges) // 4):
         body.append(_text(complex(left + index * width, bottom + 12), f"{edges[index]:g}", "tick"))
-    body.append(_text(complex((left + right) / 2, bottom + 32), f"cases by {histogram.label}", "tick"))
+    body.append(
+        _text(complex((left + right) / 2, bottom + 32), f"cases by {histogram.label}", "tick")
+    )
     return _svg(body, "histogram of tightness")
 
 
@@ -67,8 +71,10 @@ def _unit(z: complex) -> complex:
     return z / abs(z)
 
 
-def _arrow(start: complex, end: complex, outward: complex, rank: int, style: str) -> tuple[str, complex]:
-    """The `rank`th arrow between two states, and the middle of it."""
+def _arrow(
+    start: complex, end: complex, outward: complex, rank: int, style: str
+) -> tuple[str, complex]:
+    """The `rank`th arrow between two states, and the place for its label, short of the middle."""
     if start == end:
         way = outward * cmath.rect(1, (-1) ** rank * (0.5 + 1.0 * (rank // 2)))
         controls = [start + 75 * way * cmath.rect(1, turn) for turn in (-0.4, 0.4)]
@@ -81,7 +87,7 @@ def _arrow(start: complex, end: complex, outward: complex, rank: int, style: str
     curve = f"M{_point(tail)}C{_point(controls[0])} {_point(controls[1])} {_point(tip)}"
     paths = f'<path class="arrow {style}" d="{curve}"/>'
     paths += f'<path class="{style}" d="M{_point(tip)}L{"L".join(map(_point, head))}Z"/>'
-    return paths, (tail + 3 * sum(controls) + tip) / 8
+    return paths, (27 * tail + 54 * controls[0] + 36 * controls[1] + 8 * tip) / 125
 
 
 def graph(P: Table, R: Table) -> str | None:
@@ -108,5 +114,7 @@ def graph(P: Table, R: Table) -> str | None:
         lines.append(f'<circle cx="{place.real:.1f}" cy="{place.imag:.1f}" r="{_NODE}"/>')
         labels.append(_text(place, str(state)))
     for action in range(P.shape[1]):
-        labels.append(_text(complex(8 + 62 * action, 12), f"action {action}", f"label a{action % 6}", "start"))
+        labels.append(
+            _text(complex(8 + 62 * action, 12), f"action {action}", f"label a{action % 6}", "start")
+        )
     return _svg(lines + labels, "the MDP", height)

@@ -27,12 +27,14 @@ th, td { text-align: left; padding: .2em 1em .2em 0; border-bottom: 1px solid #e
 .figures { display: flex; flex-wrap: wrap; gap: 1em 2em } figure { margin: 0; flex: 0 1 440px }
 pre { background: #f6f8fa; padding: .8em; overflow-x: auto; font-size: 12.5px }
 details { margin: .5em 0 } summary { cursor: pointer } details > div { margin-left: 1.2em }
-svg text { dominant-baseline: central; font-size: 13px } svg .tick { fill: #57606a; font-size: 11px }
+svg text { dominant-baseline: central; font-size: 13px }
+svg .tick { fill: #57606a; font-size: 11px }
 svg .label { font-size: 11px; paint-order: stroke; stroke: #fff; stroke-width: 4px }
 circle { fill: #f6f8fa; stroke: #1c2128 } .grid { stroke: #eaeef2 }
 .bar { fill: #5b84b1 } .over { fill: #cf222e }
 .a0 { color: #0b5cad } .a1 { color: #b85400 } .a2 { color: #1a7f37 } .a3 { color: #8250df }
-.a4 { color: #bf3989 } .a5 { color: #57606a } .a0, .a1, .a2, .a3, .a4, .a5 { fill: currentColor }
+.a4 { color: #bf3989 } .a5 { color: #57606a }
+.a0, .a1, .a2, .a3, .a4, .a5 { fill: currentColor }
 svg .arrow { fill: none; stroke: currentColor; stroke-width: 1.4 }
 """
 
@@ -50,7 +52,9 @@ def _models(witness: Witness, title: str) -> list[str]:
     figures, parts = [], witness.parts
     for name in (name.removesuffix(".P") for name in parts if name.endswith(".P")):
         P = parts[f"{name}.P"]
-        drawing = drawings.graph(P, parts[f"{name}.R"]) or "<p>It has too many outcomes to draw.</p>"
+        drawing = (
+            drawings.graph(P, parts[f"{name}.R"]) or "<p>It has too many outcomes to draw.</p>"
+        )
         caption = f"{title}: {escape(name)}, of {len(P)} × {P.shape[1]} states and actions"
         figures.append(f"<figure>{drawing}<figcaption>{caption}</figcaption></figure>")
     return figures
@@ -67,7 +71,8 @@ def _findings(report: Report) -> str:
     counted, witness, refuted = histogram(report), report.witness, report.verdict == "refuted"
     title = "Counterexample" if refuted else "Tightest case"
     figures = [f"<figure>{drawings.bars(counted)}</figure>"] if counted else []
-    html += f'<div class="figures">{"".join(figures + (_models(witness, title) if witness else []))}</div>'
+    figures += _models(witness, title) if witness else []
+    html += f'<div class="figures">{"".join(figures)}</div>'
     if witness:
         left, right = map(escape, witness.sides)
         html += f"<details{' open' * refuted}><summary>{title} as code: left {left}, right {right}"
@@ -91,7 +96,8 @@ def _row(index: int, result: Verification) -> str:
     return (
         f'<tr><td><a href="#claim-{index}">{escape(report.name)}</a><td>{report.kind}'
         f'<td>{_badge(report)}<td class="number">{report.cases:,}'
-        f'<td class="number">{"residual " * report.identity}{report.figure}<td class="number">{fallen}'
+        f'<td class="number">{"residual " * report.identity}{report.figure}'
+        f'<td class="number">{fallen}'
     )
 
 
