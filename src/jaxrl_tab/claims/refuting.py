@@ -1,8 +1,8 @@
 """The hunt for a counterexample: sample, search, shrink, and confirm."""
 
 import itertools
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -182,7 +182,7 @@ class Hunt:
                     space, smaller, self._rng, suspect.case.genes, scorer.block
                 )
                 pool = Found.of(smaller, scorer, genes)
-                search = (
+                search: Iterable[Found] = (
                     []
                     if smaller.genes is smaller.parts
                     else Search(smaller, scorer, self._rng, pool)
@@ -197,7 +197,7 @@ class Hunt:
     def _in_fractions(self, suspect: _Suspect) -> Witness | None:
         self._deadline = self._evidence.clock() + _SHRINKING_SECONDS / 4
         (space, scorer), plain = self._stage(suspect.space.sizes), suspect.space.plain()
-        options = {"robust": suspect.robust, "in_time": self._in_time}
+        options: dict[str, Any] = {"robust": suspect.robust, "in_time": self._in_time}
         rows = [suspect.case.rows]
         if suspect.space.genes is not suspect.space.parts:
             donors = space.draw(self._rng, scorer.block)[0]

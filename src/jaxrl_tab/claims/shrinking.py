@@ -127,7 +127,7 @@ def restricted(
         gene = space.genes.genes[name]
         for position, axis in enumerate(gene.axes, 1):
             if isinstance(axis, str):
-                others = [x for x in range(1, table.ndim) if x != position]
+                others = tuple(x for x in range(1, table.ndim) if x != position)
                 table = np.take_along_axis(table, np.expand_dims(kept[axis], others), position)
         if gene.kind == "simplex":  # What went to a state that is gone goes to another.
             heir = np.eye(table.shape[-1])[rng.integers(table.shape[-1], size=table.shape[:-1])]

@@ -110,7 +110,8 @@ def example_case(strategies: Strategies, arguments: dict[str, Any]) -> Case:
     parts: Tables = {}
     for name, strategy in strategies.items():
         for part, table in strategy.accept(arguments[name]).items():
-            if not np.array_equal(parts.setdefault(part, table), table, equal_nan=True):
+            parts.setdefault(part, table)
+            if not np.array_equal(parts[part], table, equal_nan=True):
                 raise InputError(f"in an example, {name} must share {part}, as it is near it")
     sizes = {
         axis: length

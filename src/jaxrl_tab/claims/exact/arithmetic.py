@@ -94,7 +94,7 @@ _ELEMENTWISE: dict[str, tuple[Any, ...]] = {
     },
 }
 
-_FOLDS = {
+_FOLDS: dict[str, tuple[Any, Any, Any]] = {
     "sum": (n.add, np.add, ZERO),
     "prod": (n.mul, np.multiply, ONE),
     "max": (n.maximum, np.maximum, -math.inf),
@@ -115,14 +115,14 @@ def _last(x: Any, axes: Any) -> Any:
 def _reduce(fold: str, x: Any, *, axes: Any, **_: Any) -> Any:
     real, whole, identity = _FOLDS[fold]
     if x.dtype != object:
-        return whole.reduce(x, tuple(axes))  # type: ignore[union-attr]
-    with np.errstate(all="ignore"):
-        return np.frompyfunc(real, 2, 1).reduce(_last(x, axes), -1, initial=identity)  # type: ignore[arg-type]
+        return whole.reduce(x, tuple(axes))
+    function: Any = np.frompyfunc(real, 2, 1)
+    return function.reduce(_last(x, axes), -1, initial=identity)
 
 
 def _accumulate(fold: str, x: Any, *, axis: int, reverse: bool) -> Any:
     real, whole, _ = _FOLDS[fold]
-    function: Any = np.frompyfunc(real, 2, 1) if x.dtype == object else whole  # type: ignore[arg-type]
+    function: Any = np.frompyfunc(real, 2, 1) if x.dtype == object else whole
     flip = (lambda x: np.flip(x, axis)) if reverse else (lambda x: x)
     return flip(function.accumulate(flip(x), axis))
 
