@@ -77,8 +77,8 @@ def _matrix(chain: MDP) -> Array:
     return identity - chain.discount * chain.transitions.matrix()[0]
 
 
-def _elimination(chain: MDP) -> Solver:
-    """Gauss-Jordan inversion in place."""
+def elimination(chain: MDP) -> Solver:
+    """Gauss-Jordan inversion in place. It calls no library, so it fits inside one kernel."""
     index = jnp.arange(chain.num_states)
 
     def eliminate(k: Array, matrix: Array) -> Array:
@@ -120,7 +120,7 @@ def _doubling(chain: MDP) -> Solver:
     return solve
 
 
-_FACTORISE = {"elimination": _elimination, "lu": _lu, "doubling": _doubling}
+_FACTORISE = {"elimination": elimination, "lu": _lu, "doubling": _doubling}
 
 
 def _sparse(chain: MDP, b: Array, transposed: bool, slow_mixing: Array | bool) -> Array:

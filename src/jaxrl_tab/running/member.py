@@ -78,8 +78,11 @@ class Run:
             return now._replace(state=state, totals=totals), found
 
         loop, start = Loop(stepper, key, tally), stepper.init(engine.init_key(key))
-        progress = loop.start(start, dict.fromkeys(tallies, Total.zero(mdp.dtype)))
-        last, records = lax.scan(record, progress, marks)
+        totals = {
+            name: Total.zero(mdp.dtype, x.follow and x.follow(start, own.get(name), None))
+            for name, x in tallies.items()
+        }
+        last, records = lax.scan(record, loop.start(start, totals), marks)
         diverged = has_diverged(mdp, value_size(mdp, start), last.state, last.time)
         return last.state, records, diverged
 

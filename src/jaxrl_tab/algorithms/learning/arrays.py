@@ -23,3 +23,12 @@ def repeat(count: Any, change: Callable[[Array, T], T], value: T) -> T:
     Unlike `cond`, it copies no table, and `vmap` skips it when no member needs it.
     """
     return lax.fori_loop(jnp.int32(0), jnp.int32(count), change, value)
+
+
+def when(flag: Any, change: Callable[..., T], value: T, *inputs: Any) -> T:
+    """`change(value, *inputs)` if `flag`, and else `value`, with none of the work done for nothing.
+
+    XLA moves out of a `repeat` all that does not depend on its counter, so it would run whatever
+    the flag. The barrier ties `value` and `inputs` to that counter.
+    """
+    return repeat(flag, lambda i, x: change(*lax.optimization_barrier((i, x, *inputs))[1:]), value)

@@ -18,6 +18,7 @@ class Task(NamedTuple):
     allowed: Array | None = None  # [s, a]; `None` allows all
     terminal: Array | None = None
     can_end: bool = False  # whether a transition may be `terminated`
+    reward_range: Any = None  # for the agents that are told it
 
     @classmethod
     def of(cls, mdp: MDP) -> "Task":

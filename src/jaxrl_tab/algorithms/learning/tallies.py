@@ -23,11 +23,15 @@ class Tally(NamedTuple):
         per_episode: sum within each episode, and record the mean over the episodes that ended
             since the last record. If none did, that record stands; until the first has ended, it
             is the sum so far.
+        follow: `(state, reference, kept) -> kept`, for what is too costly to work out at each
+            step. It is called on the first state, with `None`, and after each `amount`, which
+            then gets `kept` in place of the reference.
     """
 
     amount: Callable[[Transition, Any, Any], Any]
     reference: Callable[[MDP, bool], Any] | None = None
     per_episode: bool = False
+    follow: Callable[[Any, Any, Any], Any] | None = None
 
 
 class Total(NamedTuple):
@@ -37,26 +41,28 @@ class Total(NamedTuple):
     ended: Array  # over the episodes that ended since the last record
     episodes: Array  # their number
     last: Array  # the last mean; NaN before the first
+    kept: Any = None
 
     @classmethod
-    def zero(cls, dtype: Any) -> "Total":
+    def zero(cls, dtype: Any, kept: Any = None) -> "Total":
         """Before the first step."""
         zero = jnp.zeros((), dtype)
-        return cls(zero, zero, jnp.int32(0), zero + jnp.nan)
+        return cls(zero, zero, jnp.int32(0), zero + jnp.nan, kept)
 
     def add(self, tally: Tally, seen: Transition, state: Any, reference: Any) -> "Total":
         """The sums after one more transition."""
-        amount = jnp.asarray(tally.amount(seen, state, reference), self.running.dtype)
-        running = self.running + amount
+        amount = tally.amount(seen, state, self.kept if tally.follow else reference)
+        running = self.running + jnp.asarray(amount, self.running.dtype)
+        kept = tally.follow and tally.follow(state, reference, self.kept)
         if not tally.per_episode:
-            return self._replace(running=running)
-        ended = self.ended + jnp.where(seen.over, running, 0)
-        return Total(jnp.where(seen.over, 0, running), ended, self.episodes + seen.over, self.last)
+            return self._replace(running=running, kept=kept)
+        ended, episodes = self.ended + jnp.where(seen.over, running, 0), self.episodes + seen.over
+        return Total(jnp.where(seen.over, 0, running), ended, episodes, self.last, kept)
 
     def read(self) -> tuple[Array, "Total"]:
         """The value to record, and the sums to go on from."""
         last = jnp.where(self.episodes > 0, self.ended / self.episodes, self.last)
-        fresh = Total.zero(last.dtype)._replace(running=self.running, last=last)
+        fresh = Total.zero(last.dtype, self.kept)._replace(running=self.running, last=last)
         return jnp.where(jnp.isnan(last), self.running, last), fresh
 
 

@@ -1,0 +1,80 @@
+"""Certainty equivalence."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl_tab.algorithms.base import algorithm
+from jaxrl_tab.algorithms.exploration.base import Belief, ModelBased
+from jaxrl_tab.algorithms.exploration.counts import Counts, assemble, with_loops
+from jaxrl_tab.algorithms.learning import choices
+from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
+from jaxrl_tab.algorithms.learning.sources import Logged, Trajectory
+
+
+@algorithm
+class CertaintyEquivalence(ModelBased):
+    """Solves the empirical model as if it were true: `q` is optimal for all the data so far.
+
+    With `n` samples of each pair, from a generative model, the error of `q` is of the order of
+    `sqrt(log(S A) / n) / (1 - discount) ** 1.5`, which no method improves on. On a trajectory it
+    acts epsilon-greedily by its last plan. Its criterion is that of `RMax`.
+    Source: Azar, Munos and Kappen (2013), Minimax PAC bounds on the sample complexity of
+    reinforcement learning with a generative model.
+
+    Args:
+        epsilon: the chance of a uniform action.
+        untried: a pair without data has a `"uniform"` row and pays 0, or pays the `"worst"` reward
+            for ever. The second is the default for a log, which cannot be asked for more.
+    """
+
+    epsilon: Any = 0.1
+    untried: str | None = None
+
+    follows_discount = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_number("epsilon", 0, 1)
+        if self.untried is not None:
+            self._check_choice("untried", "uniform", "worst")
+
+    def plan(self, task: Task, counts: Counts, v: Array, key: Any) -> Array:
+        tried, rewards = counts.visits > 0, task.reward_range
+        if self.untried == "worst" or (self.untried is None and self.source_kind is Logged):
+            worst = jnp.minimum(rewards.low, counts.reward_mean.min(where=tried, initial=jnp.inf))
+            return self.plan_on(with_loops(task, counts, tried, worst), v)
+        means = jnp.where(tried, counts.reward_mean, rewards.clip(0))
+        return self.plan_on(assemble(task, counts.chances, means, task.discount), v)
+
+    def act(
+        self, task: Task, memory: Belief, state: Array, age: Array, levels: Sequence[Array]
+    ) -> Array:
+        """An epsilon-greedy action."""
+        row = self.row(task, memory, state, age)
+        return choices.draw_epsilon_greedy(row, task.allowed_in(state), self.epsilon, levels)
+
+    def start(self, task: Task, key: Array) -> Belief:
+        """No counts, and a plan in which all actions tie."""
+        counts, shape = Counts.empty(task), (self.horizon or 1, task.num_states, task.num_actions)
+        plan = jnp.zeros(shape, task.dtype)
+        plan = plan if task.allowed is None else jnp.where(task.allowed, plan, -jnp.inf)
+        return Belief(plan, jnp.int32(0), counts, self.next_schedule(counts, None))
+
+    def update(self, task: Task, memory: Belief, transition: Transition, luck: Luck) -> Belief:
+        """Count the transition. Only an agent that acts needs plans on the way."""
+        if self.source_kind is Trajectory:
+            return super().update(task, memory, transition, luck)
+        return memory._replace(counts=memory.counts.add(transition))
+
+    def update_all(
+        self, task: Task, memory: Belief, transitions: Transition, used: Array, luck: Luck
+    ) -> Belief:
+        """Count a transition from every pair."""
+        return memory._replace(counts=memory.counts.add_all(transitions, used))
+
+    def finish(self, task: Task, memory: Belief) -> Belief:
+        """Solve the model of all the data. The plan stays, so that records change no action."""
+        return memory._replace(latest=self.plan(task, memory.counts, memory.plan[0].max(-1), None))
