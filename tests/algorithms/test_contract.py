@@ -16,6 +16,9 @@ REQUIRED = {
     "MonteCarlo": {"policy": POLICY, "horizon": 2},
     "MonteCarloControl": {"horizon": 2},
     "LSTD": {"policy": POLICY, "function": LINEAR},
+    "UCBVI": {"horizon": 2},
+    "OptimisticQLearning": {"horizon": 2},
+    "RMax": {"threshold": 1},
 }
 ALGORITHMS = [getattr(algorithms, name)(**REQUIRED.get(name, {})) for name in algorithms.__all__]
 ALGORITHMS += [

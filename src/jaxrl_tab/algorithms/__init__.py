@@ -4,6 +4,12 @@ from jaxrl_tab.algorithms.conservative.cpi import API, CPI
 from jaxrl_tab.algorithms.control.monte_carlo import MonteCarloControl
 from jaxrl_tab.algorithms.control.q_learning import DoubleQLearning, QLearning
 from jaxrl_tab.algorithms.control.sarsa import SARSA, ExpectedSARSA
+from jaxrl_tab.algorithms.exploration.bonuses import UCBVI, OptimisticQLearning
+from jaxrl_tab.algorithms.exploration.certainty import CertaintyEquivalence
+from jaxrl_tab.algorithms.exploration.dyna import DynaQ
+from jaxrl_tab.algorithms.exploration.psrl import PSRL
+from jaxrl_tab.algorithms.exploration.rmax import RMax
+from jaxrl_tab.algorithms.exploration.ucrl2 import UCRL2
 from jaxrl_tab.algorithms.gradient.actor_critic import ActorCritic
 from jaxrl_tab.algorithms.gradient.exact import MirrorAscent, NaturalPolicyGradient, PolicyGradient
 from jaxrl_tab.algorithms.gradient.reinforce import REINFORCE
@@ -24,13 +30,18 @@ __all__ = [
     "API",
     "CPI",
     "LSTD",
+    "PSRL",
     "REINFORCE",
     "SARSA",
     "TD",
+    "UCBVI",
+    "UCRL2",
     "ActorCritic",
     "AnchoredValueIteration",
     "AndersonValueIteration",
+    "CertaintyEquivalence",
     "DoubleQLearning",
+    "DynaQ",
     "ExpectedSARSA",
     "GaussSeidel",
     "MirrorAscent",
@@ -39,11 +50,13 @@ __all__ = [
     "MonteCarlo",
     "MonteCarloControl",
     "NaturalPolicyGradient",
+    "OptimisticQLearning",
     "PolicyEvaluation",
     "PolicyGradient",
     "PolicyIteration",
     "QLearning",
     "QValueIteration",
+    "RMax",
     "RankOneValueIteration",
     "ValueIteration",
 ]

@@ -61,9 +61,10 @@ class UCBVI(Optimistic, ModelBased):
     """Before each episode, backward induction on the empirical model plus a bonus.
 
     With `L` the logarithm of a union bound and `B` the range of the rest of the return, the
-    `"hoeffding"` bonus is `B sqrt(L / 2n)`. The `"bernstein"` bonus is `sqrt(8 Var L / n) + 8 B L / n`
-    for the next value, and likewise for the reward. Both have the form of the paper, whose regret is
-    of order `sqrt(H S A T)` with the second, and smaller constants that still prove optimism.
+    `"hoeffding"` bonus is `B sqrt(L / 2n)`. The `"bernstein"` bonus is
+    `sqrt(8 Var L / n) + 8 B L / n` for the next value, and likewise for the reward. Both have the
+    form of the paper, with smaller constants that still prove optimism. The paper's regret is of
+    order `sqrt(H S A T)` with the second.
     Source: Azar, Osband and Munos (2017), Minimax regret bounds for reinforcement learning; the
     second bonus is monotone in the values as in Zhang, Ji and Du (2021).
     """

@@ -15,7 +15,6 @@ from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import Dense
 from jaxrl_tab.mdp.sampling import entry_at
 from jaxrl_tab.memory import require_room
-from jaxrl_tab.precision import is_traced
 
 _BYTES_PER_OUTCOME = 48  # a count, and the tables of floats that planning makes of it
 
@@ -119,17 +118,14 @@ class Counts(NamedTuple):
         """The empirical MDP, or a batch of them. An untried pair pays 0 and has an even row."""
         chances, states = self.chances, self.starts.shape[-1]
         rest = self.reward_mean, self.discount
-        options = {"action_mask": self.allowed, "terminal": self.terminal}
-        options |= {
-            "initial": self.start_chances,
-            "dtype": None if is_traced(self) else rest[0].dtype,
-        }  # type: ignore[dict-item]
+        options: dict[str, Any] = {"action_mask": self.allowed, "terminal": self.terminal}
+        options |= {"initial": self.start_chances, "dtype": chances.dtype}
         if chances.shape[-1] == states:
-            return MDP.from_dense(chances, *rest, **options)  # type: ignore[arg-type]
+            return MDP.from_dense(chances, *rest, **options)
         columns = np.arange(states + 1)
         ends = np.broadcast_to(columns == states, chances.shape)
         next_states = np.broadcast_to(columns % states, chances.shape)
-        return MDP.from_successors(next_states, chances, *rest, terminated=ends, **options)  # type: ignore[arg-type]
+        return MDP.from_successors(next_states, chances, *rest, terminated=ends, **options)
 
 
 def _welford(mean: Array, visits: Array, reward: Array, counted: Any) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from jaxrl_tab.mdp.sampling import few_levels
 
 
 def levels_at(key: Array, use: Any, index: Array, count: int, dtype: Any) -> list[Array]:
-    """`count` uniform numbers for each `index`, apart from the key's own and those of other uses."""
+    """`count` uniform numbers for each `index`, apart from the key's own and other uses'."""
     data = jax.random.key_data(key)
     first = data[0] + (jnp.uint32(use) + 1) * jnp.uint32(0x9E3779B9)
     words = jnp.broadcast_arrays(first, data[-1] + index.astype(jnp.uint32))
@@ -50,21 +50,21 @@ def log_gammas(key: Array, shapes: Array) -> Array:
 
 
 class NormalGamma(NamedTuple):
-    """The prior of normal rewards with unknown mean and precision, worth `count` observations."""
+    """The prior of the mean and precision of normal rewards, worth `strength` observations."""
 
     mean: Array
     deviation: Array
-    count: Array
+    strength: Array
 
     def shapes(self, counts: Counts) -> Array:
         """The gamma shapes `[1, s, a]` that a draw needs: those of the precision."""
-        return ((self.count + counts.visits) / 2)[None]
+        return ((self.strength + counts.visits) / 2)[None]
 
     def draw(self, counts: Counts, logs: Array, key: Array) -> Array:
         """Mean rewards `[s, a]`, given the logarithms of such gamma numbers."""
-        weight, distance = self.count + counts.visits, counts.reward_mean - self.mean
+        weight, distance = self.strength + counts.visits, counts.reward_mean - self.mean
         share = counts.visits / weight
-        scatter = self.count * (self.deviation**2 + share * distance**2) + counts.reward_scatter
+        scatter = self.strength * (self.deviation**2 + share * distance**2) + counts.reward_scatter
         level = _levels(key, 1, weight.size, 1)[0].reshape(weight.shape)
         normal = lax.erf_inv(jnp.maximum(2 * level - 1, -1 + 2.0**-24))  # of variance 1/2
         noise = normal * jnp.exp(-jnp.maximum(logs[0], -80) / 2)
@@ -72,16 +72,16 @@ class NormalGamma(NamedTuple):
 
 
 class Beta(NamedTuple):
-    """The prior Beta(`count`, `count`) on the range from `low`, exact for rewards at its ends."""
+    """The prior Beta(`strength`, `strength`) on a range, which is exact for rewards at its ends."""
 
     low: Array
     width: Array
-    count: Array
+    strength: Array
 
     def shapes(self, counts: Counts) -> Array:
         """The gamma shapes `[2, s, a]` that a draw needs: successes, and failures."""
         rate = jnp.clip((counts.reward_mean - self.low) / self.width, 0, 1)
-        return self.count + counts.visits * jnp.stack([rate, 1 - rate])
+        return self.strength + counts.visits * jnp.stack([rate, 1 - rate])
 
     def draw(self, counts: Counts, logs: Array, key: Array) -> Array:
         """Mean rewards `[s, a]`, given the logarithms of such gamma numbers."""

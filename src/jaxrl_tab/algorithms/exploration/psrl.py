@@ -39,7 +39,7 @@ class PSRL(ModelBased):
         rewards: `"normal-gamma"`, or `"beta"`, which is exact for rewards at the ends of the range.
         prior_mean, prior_deviation: of the normal-gamma prior; by default the top and the width of
             the reward range.
-        prior_count: the observations that the normal-gamma prior is worth, or both of Beta's numbers.
+        prior_count: the observations that the normal-gamma prior is worth, or Beta's two numbers.
     """
 
     concentration: Any = None

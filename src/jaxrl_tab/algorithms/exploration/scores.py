@@ -142,7 +142,7 @@ def _shortfall(seen: Transition, _: Any, best: Optimum) -> Array:
     return owed - seen.reward  # type: ignore[no-any-return]
 
 
-def over_pairs(mdp: MDP, table: Array, fill: Any = 0) -> Array:
+def over_pairs(mdp: MDP, table: Any, fill: Any = 0) -> Array:
     """`table[..., s, a]`, with `fill` for the pairs that can never be tried."""
     return jnp.where(mdp.action_mask & ~mdp.terminal[:, None], table, fill)
 
