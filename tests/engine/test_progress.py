@@ -39,13 +39,13 @@ def test_the_rate_leaves_out_what_was_finished_before(clock, shown):
     assert shown[0]["text/html"].startswith('a&lt;b <progress value="1500" max="5000">')
 
 
-def test_a_quick_job_and_a_part_of_a_job_show_nothing(clock, shown):
+def test_a_quick_job_shows_nothing_and_a_part_shows_the_whole(clock, shown):
     progress.Progress("quick", 2).update(1)
-    with progress.covered():
+    with progress.Progress("whole", 9).covering():
         part = progress.Progress("part", 2)
     clock.now = 10
     part.update(1)
-    assert shown == []
+    assert [bundle["text/plain"] for bundle in shown] == ["whole 0/9"]
 
 
 def test_a_terminal_shows_the_rate_and_the_time_left(clock, capsys, monkeypatch):

@@ -12,7 +12,8 @@ from typing import Any
 _QUIET_SECONDS = 1.0
 _REDRAW_SECONDS = 0.1
 
-_outer: contextvars.ContextVar[bool] = contextvars.ContextVar("outer_progress", default=False)
+_outer: contextvars.ContextVar["Progress | None"]
+_outer = contextvars.ContextVar("outer_progress", default=None)
 
 
 class Progress:
@@ -24,7 +25,7 @@ class Progress:
     def __init__(
         self, description: str | None, total: int, *, done: int = 0, unit: str = ""
     ) -> None:
-        self._description = None if _outer.get() else description
+        self._description, self._outer = description, _outer.get()
         self._total, self._before, self._done, self._unit = total, done, done, unit
         self._started = self._changed = time.monotonic()
         self._due = self._started + _QUIET_SECONDS
@@ -32,6 +33,9 @@ class Progress:
 
     def update(self, done: int) -> None:
         """Show that `done` members are finished."""
+        if self._outer is not None:
+            self._outer.update(self._outer._done)
+            return
         now = time.monotonic()
         if done != self._done:
             self._done, self._changed = done, now
@@ -62,15 +66,14 @@ class Progress:
             self._view.close()
             self._view = None
 
-
-@contextmanager
-def covered() -> Iterator[None]:
-    """Hide the bars of jobs that are parts of one with a bar of its own."""
-    token = _outer.set(True)
-    try:
-        yield
-    finally:
-        _outer.reset(token)
+    @contextmanager
+    def covering(self) -> Iterator[None]:
+        """Inside this block, other jobs are parts of this one: they only keep its clock going."""
+        token = _outer.set(self)
+        try:
+            yield
+        finally:
+            _outer.reset(token)
 
 
 def _in_notebook() -> bool:

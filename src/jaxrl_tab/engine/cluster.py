@@ -1,0 +1,88 @@
+"""Calls of one function on the workers of a Dask cluster."""
+
+import contextlib
+import functools
+import itertools
+import pickle
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
+from typing import Any, TypeVar
+
+from jaxrl_tab.errors import InputError
+from jaxrl_tab.precision import float64
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.25
+_CALLS_PER_THREAD = 2  # One runs while the next is on its way.
+
+
+@contextlib.contextmanager
+def connected(address: str | None) -> Iterator[Any]:
+    """A client of the scheduler at `address`; `None` without one."""
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("a scheduler needs Dask: pip install 'jaxrl-tab[dask]'") from None
+    try:
+        client = Client(address)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        yield client
+
+
+def threads(client: Any) -> int:
+    """How many calls the cluster runs at once; 1 while it has no workers."""
+    if not hasattr(client, "get_executor"):
+        raise InputError(f"client must be a dask.distributed.Client, not {client!r}")
+    return max(sum(client.nthreads().values()), 1)
+
+
+def outcomes(
+    client: Any, function: Callable[..., Any], calls: Iterable[tuple[T, tuple[Any, ...]]]
+) -> Iterator[tuple[T, Any] | None]:
+    """`(tag, function(*arguments))` for each `(tag, arguments)`, as soon as a worker has it.
+
+    A call that fails gives its exception, and `None` comes now and then while nothing else does.
+    `calls` is read only a little ahead of the workers. Dask repeats the calls of one that dies.
+    """
+    import cloudpickle
+
+    threads(client)
+    packed, waiting = cloudpickle.dumps(function), iter(calls)
+    executor = client.get_executor(pure=False)
+    running: dict[futures.Future[Any], T] = {}
+    try:
+        while True:
+            free = max(_CALLS_PER_THREAD * threads(client) - len(running), 0)
+            for tag, arguments in itertools.islice(waiting, free):
+                with warnings.catch_warnings():
+                    # Data that is scattered instead would be lost with a worker.
+                    warnings.filterwarnings("ignore", "Sending large graph")
+                    running[executor.submit(_call, packed, cloudpickle.dumps(arguments))] = tag
+            if not running:
+                return
+            finished, _ = futures.wait(running, _POLL_SECONDS, futures.FIRST_COMPLETED)
+            if not finished:
+                yield None
+            for future in finished:
+                error = futures.CancelledError() if future.cancelled() else future.exception()
+                yield running.pop(future), future.result() if error is None else error
+    finally:
+        for future in running:
+            future.cancel()
+
+
+def _call(function: bytes, arguments: bytes) -> Any:
+    # Outside this scope a float64 JAX array would unpickle as float32.
+    with float64():
+        return _unpacked(function)(*pickle.loads(arguments))
+
+
+# A worker keeps the function, because a new copy of a closure would be compiled again.
+_unpacked = functools.lru_cache(maxsize=4)(pickle.loads)

@@ -1,0 +1,42 @@
+"""Refusals of a wrong name that offer the nearest right one."""
+
+import difflib
+import inspect
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+from jaxrl_tab.errors import InputError
+
+
+def require_known(name: Any, known: Iterable[str], kind: str, owner: str = "there is") -> None:
+    """Refuse a `name` that is not among `known`."""
+    names = list(known)
+    if name in names:
+        return
+    lowered = {x.lower(): x for x in names}
+    nearest = difflib.get_close_matches(str(name).lower(), lowered, 1, cutoff=0.5)
+    advice = f"did you mean {lowered[nearest[0]]!r}?" if nearest else ""
+    listed = f"choose from {', '.join(names)}" if names else "there are none"
+    raise InputError(f"{owner} no {kind} {name!r}; {advice or listed}")
+
+
+def require_arguments(
+    function: Callable[..., Any],
+    given: Collection[str],
+    name: str,
+    supplied: Collection[str] = (),
+    also: Collection[str] = (),
+) -> None:
+    """Refuse keywords that `function` lacks, and the lack of one that it needs.
+
+    `supplied` come from elsewhere, and `also` are further names to suggest.
+    """
+    parameters = inspect.signature(function).parameters.values()
+    named = [x for x in parameters if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)]
+    if not any(x.kind is x.VAR_KEYWORD for x in parameters):
+        known = [x.name for x in named if x.name not in supplied or x.name in given]
+        for keyword in given:
+            require_known(keyword, [*known, *also], "setting", f"{name} has")
+    needed = [x.name for x in named if x.default is x.empty]
+    if lacking := [x for x in needed if x not in given and x not in supplied]:
+        raise InputError(f"{name} needs {' and '.join(lacking)}")
