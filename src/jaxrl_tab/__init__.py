@@ -68,6 +68,7 @@ from jaxrl_tab.io import (
 from jaxrl_tab.mdp import MDP, Labels, Sampler, stack, uniform_policy
 from jaxrl_tab.running import RunResult, Trajectories, run, simulate
 from jaxrl_tab.solving import ConvergenceError, Solution, evaluate, solve
+from jaxrl_tab.study import SweepError, family, open_study, plot, read_study, stats, sweep
 
 __version__ = "0.1.0.dev0"
 
@@ -142,6 +143,7 @@ __all__ = [
     "gradient",
     "grid",
     "load",
+    "SweepError", "family", "open_study", "plot", "read_study", "stats", "sweep",
     "mismatch_coefficient",
     "ops",
     "run",

@@ -11,13 +11,15 @@ from typing import Annotated
 import typer
 
 import jaxrl_tab
-from jaxrl_tab.cli import interrupt, listing, solve, verify
+from jaxrl_tab.cli import interrupt, listing, plot, solve, sweep, verify
 
 UNCERTIFIED, BAD_INPUT = 1, 2
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.command("verify")(verify.verify)
 app.command("solve")(solve.solve)
+app.command("sweep")(sweep.sweep)
+app.command("plot")(plot.plot)
 app.command("list")(listing.list_names)
 
 
@@ -36,7 +38,7 @@ def _options(
         ),
     ] = False,
 ) -> None:
-    """Solve MDPs with a proven error bound, and check theorems about them."""
+    """Solve MDPs with a proven error bound, run studies on them, and check theorems."""
 
 
 def run(args: Sequence[str]) -> int:

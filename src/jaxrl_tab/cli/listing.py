@@ -11,12 +11,13 @@ def list_names() -> None:
     exported = {name: getattr(algorithms, name) for name in sorted(algorithms.__all__)}
     sections: dict[str, dict[str, Any]] = {
         "Algorithms": {name: x for name, x in exported.items() if _is_algorithm(x)},
+        "Parts of algorithms": {name: x for name, x in exported.items() if not _is_algorithm(x)},
         "Random families of MDPs": envs.FAMILIES,
         "Named MDPs": envs.NAMED,
         "Claims": claims.known(),
     }
     width = max(len(name) for entries in sections.values() for name in entries)
-    for title, entries in sections.items():
+    for title, entries in filter(lambda section: section[1], sections.items()):
         print(title)
         for name, entry in entries.items():
             summary = (inspect.getdoc(entry) or "").partition("\n\n")[0]

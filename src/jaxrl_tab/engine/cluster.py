@@ -5,7 +5,7 @@ import functools
 import itertools
 import pickle
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
 from typing import Any, TypeVar
 
@@ -45,7 +45,7 @@ def threads(client: Any) -> int:
 
 def outcomes(
     client: Any, function: Callable[..., Any], calls: Iterable[tuple[T, tuple[Any, ...]]]
-) -> Iterator[tuple[T, Any] | None]:
+) -> Generator[tuple[T, Any] | None, None, None]:
     """`(tag, function(*arguments))` for each `(tag, arguments)`, as soon as a worker has it.
 
     A call that fails gives its exception, and `None` comes now and then while nothing else does.

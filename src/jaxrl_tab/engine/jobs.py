@@ -1,6 +1,7 @@
 """A kernel for arguments of given types: its results' shapes, its chunks and its compiled code."""
 
 import contextlib
+import dataclasses
 import functools
 import math
 import operator
@@ -47,7 +48,8 @@ class Job:
         self._types = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in types]
         batched, shared = structure.unflatten(self._types)
         member = jax.eval_shape(kernel.take, batched, _int32())
-        results = kernel.apply.eval_shape(member, shared, _int32())
+        self._one = member, shared, _int32()
+        results = kernel.apply.eval_shape(*self._one)
         self.results = jax.tree.leaves(results)
         self.structure: Any = jax.tree.structure(results)
         self.result_bytes = max(_bytes(results), 1)
@@ -56,6 +58,11 @@ class Job:
         if kernel.strategy == "map" and 4 * self.footprint <= _BLOCK_BYTES:
             self._block = min(int(_BLOCK_BYTES / self.footprint), _BLOCK_MEMBERS)
         self.compiled = functools.cache(self._compile)
+
+    def jaxpr(self, *, anew: bool) -> Any:
+        """The code for one member: as it was traced, or `anew` with today's global variables."""
+        kernel = dataclasses.replace(self.kernel) if anew else self.kernel
+        return kernel.apply.trace(*self._one).jaxpr
 
     def _padded(self, chunk: int) -> int:
         unit = self._block * self.devices

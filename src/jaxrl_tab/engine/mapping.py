@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -25,15 +25,8 @@ _settings: contextvars.ContextVar[tuple[str | None, int | None]]
 _settings = contextvars.ContextVar("engine_settings", default=(None, None))
 
 
-class Cost(NamedTuple):
-    """What one member of a job takes: rough operations, and bytes for it and for its result."""
-
-    work: float
-    member_bytes: int
-    result_bytes: int
-
-
-_rehearsed: contextvars.ContextVar[list[Cost] | None]
+# The jobs of a rehearsal, each with the work of one member.
+_rehearsed: contextvars.ContextVar[list[tuple[Job, float]] | None]
 _rehearsed = contextvars.ContextVar("engine_rehearsal", default=None)
 
 
@@ -62,15 +55,15 @@ def settings() -> dict[str, Any]:
 
 
 @contextmanager
-def rehearsal() -> Iterator[list[Cost]]:
+def rehearsal() -> Iterator[list[tuple[Job, float]]]:
     """Inside this block, jobs are traced but not compiled or run, and their results are zeros.
 
-    That shows their errors, the shapes of their results, and their costs, which the list collects.
+    That shows their errors and the shapes of their results. The list collects them, with their work.
     """
-    costs: list[Cost] = []
-    token = _rehearsed.set(costs)
+    jobs: list[tuple[Job, float]] = []
+    token = _rehearsed.set(jobs)
     try:
-        yield costs
+        yield jobs
     finally:
         _rehearsed.reset(token)
 
@@ -154,8 +147,8 @@ def map_members(
         positions = np.arange(total, dtype=np.int32) if only is None else np.int32(only)
         chunk = min(chunk or job.chunk_size(work), math.prod(shape))
         run = functools.partial(job.run, leaves, chunk)
-        if (costs := _rehearsed.get()) is not None:
-            costs.append(Cost(work, job.footprint - job.result_bytes, job.result_bytes))
+        if (jobs := _rehearsed.get()) is not None:
+            jobs.append((job, work))
             flat = [np.zeros((total, *x.shape), x.dtype) for x in job.results]
         elif on_device and strategy == "vmap":
             flat = _gather_on_device(run, positions, chunk)

@@ -2,14 +2,13 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxrl_tab import memory
-from jaxrl_tab.engine.mapping import Cost
 from jaxrl_tab.engine.workers import core_count
 
 _SECONDS = 3.0
@@ -33,6 +32,14 @@ class Chunk(NamedTuple):
     def runs(self) -> int:
         """The number of runs."""
         return len(self.mdps) * len(self.seeds)
+
+
+class Cost(NamedTuple):
+    """What one run takes: rough operations, and the bytes of its MDP and of its result."""
+
+    work: float
+    member_bytes: int
+    result_bytes: int
 
 
 class Machine(NamedTuple):
@@ -62,7 +69,7 @@ def unfinished(done: Any) -> list[Rectangle]:
 
 
 def _part(total: int, most: int) -> int:
-    """A size up to `most` for the parts of `total`. If it divides, there is one shape to compile."""
+    """A size up to `most` for the parts of `total`. A divisor leaves one shape to compile."""
     if most >= total:
         return total
     sizes = np.arange(most, most // 2, -1)
@@ -119,9 +126,7 @@ class Pace:
             mdps = mdps[len(rows) :]
 
 
-def in_order(
-    todo: list[list[Rectangle]], paces: list[Pace], sources: list[Any]
-) -> Iterator[Chunk]:
+def in_order(todo: list[list[Rectangle]], paces: list[Pace], sources: Sequence[Any]) -> Iterator[Chunk]:
     """Every chunk, by MDP, so that a study which is under way has all its configurations."""
     groups: dict[tuple[Any, Pace, Rectangle], list[int]] = {}
     for config, (rectangles, pace, source) in enumerate(zip(todo, paces, sources, strict=True)):

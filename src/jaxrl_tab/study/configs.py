@@ -1,16 +1,18 @@
 """The configurations of a study: each algorithm and family, with one value from each grid."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxrl_tab.algorithms.base import Algorithm
 from jaxrl_tab.algorithms.grid import Choices, expand, is_plain, parts
 from jaxrl_tab.errors import InputError
-from jaxrl_tab.mdp import MDP, Labels
+from jaxrl_tab.mdp import MDP
 from jaxrl_tab.precision import is_traced
 from jaxrl_tab.study.families import Batch, Family
 
@@ -37,11 +39,20 @@ class Config:
             return {}
         batch, tables = self.source.mdps.batch_shape, {}
         for name, (checked, rank) in self.algo.tables(self.source.mdps).items():
-            lead, within = checked.shape[: checked.ndim - rank], checked.shape[checked.ndim - rank :]
-            if lead and np.broadcast_shapes(lead, batch) == batch:
-                given = np.broadcast_to(getattr(self.algo, name), batch + within)
-                tables[name] = given.reshape(-1, *within)
+            leads = [x.shape[: x.ndim - rank] for x in jax.tree.leaves(checked)]
+            if not any(leads):
+                continue
+            if any(np.broadcast_shapes(lead, batch) != batch for lead in leads):
+                raise InputError(f"{name} has a batch of its own; give its members as a grid")
+            # Checking a policy rescales it, which must happen once, as in one call of `run`.
+            given = np.asarray(getattr(self.algo, name)) if hasattr(checked, "shape") else checked
+            tables[name] = jax.tree.map(functools.partial(_flat, batch, rank), given)
         return tables
+
+
+def _flat(batch: tuple[int, ...], rank: int, table: Any) -> Any:
+    within = table.shape[table.ndim - rank :]
+    return np.broadcast_to(table, batch + within).reshape(-1, *within)
 
 
 def configurations(algorithms: Any, mdps: Any) -> list[Config]:
@@ -69,19 +80,15 @@ def _by_name(algorithms: Any) -> Mapping[str, Any]:
 
 
 def _sources(mdps: Any) -> list[tuple[Choices, Batch | Family]]:
-    if isinstance(mdps, Family):
-        return [
-            (choices, Family(mdps.function, mdps.count, settings))
-            for choices, settings in expand(mdps.settings)
-        ]
-    if not isinstance(mdps, MDP):
+    source = Batch(mdps, {}) if isinstance(mdps, MDP) else mdps
+    if not isinstance(source, Batch | Family):
         raise InputError(
             "mdps must be an MDP, a batch (stack joins several) or a family, such as "
             f"family(envs.garnet, 1000, ...), not {type(mdps).__name__}"
         )
     if is_traced(mdps):
         raise InputError("sweep needs concrete MDPs; inside jit, vmap or grad, use run")
-    return [({}, Batch(mdps.replace(labels=Labels())))]
+    return [(choices, source.with_settings(given)) for choices, given in expand(source.settings)]
 
 
 def coordinates(configs: list[Config], taken: Collection[str]) -> dict[str, list[Any]]:

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -43,11 +43,9 @@ def of_members(mdps: MDP) -> Any:
     return digests.ravel()
 
 
-def of_code(function: Callable[..., Any], *arguments: Any) -> str:
-    """A hash of what `function` computes from arguments like these: its jaxpr and constants."""
-    # A new closure is traced anew, and so sees today's values of global variables.
-    traced = jax.make_jaxpr(lambda *given: function(*given))(*arguments)
-    return hashlib.sha256("\n".join(_words(traced)).encode()).hexdigest()[:16]
+def of_code(*jaxprs: Any) -> str:
+    """A hash of what traced code computes: its equations and its constants."""
+    return hashlib.sha256("\n".join(_words(jaxprs)).encode()).hexdigest()[:16]
 
 
 def _words(value: Any) -> Iterator[str]:

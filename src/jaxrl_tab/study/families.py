@@ -31,6 +31,10 @@ class Family:
     count: int
     settings: dict[str, Any]
 
+    def with_settings(self, settings: dict[str, Any]) -> "Family":
+        """The same function with other settings."""
+        return Family(self.function, self.count, settings)
+
     @functools.cached_property
     def _parameters(self) -> set[str]:
         return set(inspect.signature(self.function).parameters) - set(self.settings)
@@ -81,17 +85,24 @@ class Family:
             return self.function.__name__
         if self._is_traceable and not self._is_batched:
             with float64():
-                return digests.of_code(lambda key: self._member(key, 0), key)
+                return digests.of_code(jax.make_jaxpr(lambda key: self._member(key, 0))(key))
         return digests.of_array(digests.of_members(self.take(key, range(_SAMPLED_MEMBERS))))
 
 
-def family(function: Callable[..., MDP], /, count: int = 1, **settings: Any) -> Family:
+def family(
+    function: Callable[..., MDP] | MDP, /, count: int = 1, **settings: Any
+) -> "Family | Batch":
     """MDPs for `sweep` to make chunk by chunk, from its key. Any setting may be a `grid`.
 
     `family(envs.garnet, 1000, **settings)` has the members of `envs.garnet(key, batch=1000,
     **settings)`. Any function that returns one MDP will do too; for a `count` above 1 it must take
-    a `key`.
+    a `key`. Models in place of a function take the settings of `MDP.replace`, such as `discount`.
     """
+    if isinstance(function, MDP):
+        require_arguments(function.replace, settings, "a family of given models")
+        if count != 1:
+            raise InputError("a family of given models takes no count; slice the batch")
+        return Batch(function, settings)
     if not callable(function):
         raise InputError(f"family takes a function, such as envs.garnet, not {function!r}")
     name = getattr(function, "__name__", "the function")
@@ -120,6 +131,18 @@ class Batch:
     """Models in memory, counted through their flattened batch."""
 
     mdps: MDP
+    settings: dict[str, Any]
+
+    def with_settings(self, settings: dict[str, Any]) -> "Batch":
+        """The same models with other settings, and no labels."""
+        changed = self.mdps.replace(**settings | {"labels": Labels()})
+        if changed.batch_shape != self.mdps.batch_shape:
+            raise InputError("a setting must not add members to a batch; give its values as a grid")
+        return Batch(changed if changed.batch_shape else changed[None], settings)
+
+    def code(self, _key: Array) -> str:
+        """The members are identified one by one, so that more can be added."""
+        return "given models"
 
     @property
     def count(self) -> int:
@@ -127,7 +150,7 @@ class Batch:
         return math.prod(self.mdps.batch_shape)
 
     def take(self, _key: Array, members: range) -> MDP:
-        """Those members: as a flat batch, or as they are if they are all."""
-        if len(members) == self.count:
+        """Those members, as a flat batch."""
+        if self.mdps.batch_shape == (len(members),):
             return self.mdps
         return self.mdps[np.unravel_index(np.asarray(members), self.mdps.batch_shape)]

@@ -1,29 +1,24 @@
 """What makes two studies the same, as JSON, and words for how two differ."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 
 from jaxrl_tab.algorithms.grid import is_plain, parts
-from jaxrl_tab.engine.jobs import cached_job
+from jaxrl_tab.engine.jobs import Job, cached_job
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.precision import float64
-from jaxrl_tab.running.run import split_numbers, with_numbers
 from jaxrl_tab.study import digests
 
 _SHOWN_DIFFERENCES = 4
 _SHOWN_CHARACTERS = 80
 
-# The code that was last seen for each algorithm and metrics, by their hash.
-_last_seen: dict[int, dict[str, str]] = {}
-
 
 def describe(value: Any) -> Any:
-    """Settings as JSON. An array is known by its hash, and a function by `user_code`."""
+    """Settings as JSON. An array is known by its hash, and a function by `code_of`."""
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or is_plain(value):
@@ -39,51 +34,27 @@ def describe(value: Any) -> Any:
         return fields
     if not fields and not jax.tree_util.all_leaves([value]):
         fields = {"leaves": describe(jax.tree.leaves(value))}
-    return "a function" if callable(value) and not fields else {"class": type(value).__name__} | fields
+    return (
+        "a function" if callable(value) and not fields else {"class": type(value).__name__} | fields
+    )
 
 
-def _is_ours(value: Any) -> bool:
+def is_ours(value: Any) -> bool:
+    """Whether `value` is made of data and the library's classes, with no code of a user's."""
     if value is None or is_plain(value) or isinstance(value, np.ndarray | np.generic | jax.Array):
         return True
-    own_class = type(value).__module__.startswith("jaxrl_tab.") or type(value) in (dict, list, tuple)
-    return own_class and all(map(_is_ours, parts(value).values()))
+    kind = type(value)
+    own_class = kind.__module__.startswith("jaxrl_tab.") or kind in (dict, list, tuple)
+    return own_class and all(map(is_ours, parts(value).values()))
 
 
-def user_code(
-    algo: Any, mdp: MDP, key: Array, metrics: Mapping[str, Any], known: dict[Any, dict[str, str]]
-) -> dict[str, str]:
-    """Hashes of the algorithm and the metrics on one MDP, where they are not the library's own.
-
-    `known` has those of the study's other configurations, which may differ only in numbers.
-    """
-    functions = {name: metric for name, metric in metrics.items() if callable(metric)}
-    ours = _is_ours(algo)
-    if ours and not functions:
-        return {}
-    numbers, fixed = split_numbers(algo)
-
-    def start(numbers: Any, mdp: MDP, key: Array) -> Any:
-        return with_numbers(fixed, numbers).init(mdp, key)
-
-    def advance(numbers: Any, mdp: MDP, key: Array) -> Any:
-        algo, state = with_numbers(fixed, numbers), start(numbers, mdp, key)
-        state = algo.bind(mdp)(state, key) if hasattr(algo, "bind") else algo.step(mdp, state, key)
-        own = algo.metrics() if hasattr(algo, "metrics") else {}
-        return state, [own[name](mdp, state) for name in own if name in metrics.values()]
-
+def code_of(jobs: tuple[Job, ...]) -> str:
+    """A hash of what the jobs of a run compute."""
     with float64():
-        leaves, structure = jax.tree.flatten((numbers, mdp))
-        kind = fixed, structure, tuple(map(jax.typeof, leaves)), tuple(functions.items())
-        if kind not in known:
-            code = {} if ours else {"the algorithm": digests.of_code(advance, numbers, mdp, key)}
-            state = jax.eval_shape(start, numbers, mdp, key) if functions else None
-            for name, metric in functions.items():
-                code[f"the metric {name}"] = digests.of_code(metric, mdp, state)
-            # A global variable has changed, and the compiled code still has its old value.
-            if _last_seen.get(hash(kind), code) != code:
-                cached_job.cache_clear()
-            known[kind] = _last_seen[hash(kind)] = code
-    return known[kind]
+        now, cached = (digests.of_code(*(x.jaxpr(anew=anew) for x in jobs)) for anew in (True, False))
+    if now != cached:  # A global variable has changed, and compiled code has its old value.
+        cached_job.cache_clear()
+    return now
 
 
 def differences(asked: Any, stored: Any) -> str:

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-import math
+import functools
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,29 +12,41 @@ import numpy as np
 from jax import Array
 
 from jaxrl_tab.engine import mapping
-from jaxrl_tab.engine.mapping import Cost
+from jaxrl_tab.engine.jobs import Job
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.precision import float_dtype
 from jaxrl_tab.study import digests, identity
-from jaxrl_tab.study.chunks import Chunk
+from jaxrl_tab.study.chunks import Chunk, Cost
 from jaxrl_tab.study.configs import Config, coordinates
-from jaxrl_tab.study.families import Batch, Family
+from jaxrl_tab.study.families import Batch
 from jaxrl_tab.study.results import RESERVED, Layout
 from jaxrl_tab.study.running import Runner
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """A study that is ready to run: how, into what, and at what cost for one run of each kind."""
+    """A study that is ready to run: how, into what, and the engine's jobs for each run."""
 
     runner: Runner
     layout: Layout
-    costs: list[Cost]
+    jobs: list[list[tuple[Job, float]]]
+
+    @property
+    def costs(self) -> list[Cost]:
+        """The cost of one run of each configuration."""
+        return [
+            Cost(
+                sum(work for _, work in jobs),
+                max(job.footprint - job.result_bytes for job, _ in jobs),
+                sum(job.result_bytes for job, _ in jobs),
+            )
+            for jobs in self.jobs
+        ]
 
 
 def plan(configs: list[Config], key: Array, seeds: int, options: dict[str, Any]) -> Plan:
     """Check the study. `options` are further arguments of `run`."""
-    tables = []
+    metrics, tables = _named(options["metrics"]), []
     for config in configs:
         with _blaming(config):
             tables.append(config.member_tables())
@@ -44,53 +56,51 @@ def plan(configs: list[Config], key: Array, seeds: int, options: dict[str, Any])
         tables,
         np.asarray(jax.random.key_data(key)),
         str(jax.random.key_impl(key)),
-        options,
+        options | {"metrics": metrics},
         mapping.settings(),
     )
-    metrics = _named(options["metrics"])
-    costs, kinds, described, traced = {}, {}, {}, {}  # type: ignore[var-annotated]
-    families = {}
+    jobs: list[Any] = [None] * len(configs)
+    kinds: dict[str, Any] = {}
     # The configurations of one source go together, so that its first MDP is made once.
     order = {source: i for i, source in enumerate(dict.fromkeys(runner.sources))}
     for index, config in sorted(enumerate(configs), key=lambda x: order[x[1].source]):
         with _blaming(config):
             first = Chunk(index, range(1), range(1))
-            mdps, own = runner.inputs(first)
-            with mapping.rehearsal() as jobs:
-                out = runner.call(first, mdps, own)
-            costs[index] = Cost(*map(max, zip(*jobs, strict=True)))
+            inputs = runner.inputs(first)
+            # With one strategy for all machines, the traced code identifies the study on any.
+            with mapping.configure(strategy="vmap"), mapping.rehearsal() as jobs[index]:
+                out = runner.call(first, *inputs)
             for name, records in out.metrics.items():
-                kinds[name] = _common_kind(name, records, mdps.batch_shape, kinds.get(name))
-            algo = config.algo.with_fields({x: own[x][0] for x in own}) if own else config.algo
-            mdp = mdps[(0,) * len(mdps.batch_shape)] if mdps.batch_shape else mdps
-            if config.source not in families:
-                families[config.source] = _described(config.source, key)
-            described[index] = {
-                "algorithm": identity.describe(config.algo),
-                "mdps": families[config.source],
-                "code of": identity.user_code(algo, mdp, key, metrics, traced),
-            }
-    clock = "step" if options.get("episodes") is None else "episode"
-    marks = np.asarray(out.steps)
+                kinds[name] = _common_kind(name, records, kinds.get(name))
+    clock, marks = "step" if options["episodes"] is None else "episode", np.asarray(out.steps)
     study = {
         "key": {"kind": runner.key_kind, "data": runner.key_data.tolist()},
         f"{clock}s": int(marks[-1]),
         "records": len(marks),
         "metrics": identity.describe(metrics),
         "dtype": None if options["dtype"] is None else float_dtype(options["dtype"]).name,
-        "configs": _by_label(configs, described),
+        "configs": {label: _settings(config) for label, config in _by_label(configs).items()},
         "coordinates": coordinates(configs, [*RESERVED, *metrics]),
     }
-    source = configs[0].source
-    layout = Layout(study, (len(configs), source.count, seeds), clock, marks, kinds)
-    return Plan(runner, layout, [costs[index] for index in range(len(configs))])
+    shape = len(configs), configs[0].source.count, seeds
+    return Plan(runner, Layout(study, shape, clock, marks, kinds), jobs)
 
 
-def with_digests(layout: Layout, source: Batch | Family) -> Layout:
-    """`layout` for a store, which must know each MDP of a batch again."""
-    if isinstance(source, Family):
-        return layout
-    return dataclasses.replace(layout, digests=digests.of_members(source.mdps))
+def for_store(plan: Plan, configs: list[Config]) -> Layout:
+    """The layout with all that a store needs to know the study again: code, and each given MDP."""
+    key, source = plan.runner.key, configs[0].source
+    # Configurations that differ only in numbers have the same jobs.
+    code_of = functools.cache(identity.code_of)
+    source_code = {x: x.code(key) for x in dict.fromkeys(config.source for config in configs)}
+    described = {}
+    for (label, config), jobs in zip(_by_label(configs).items(), plan.jobs, strict=True):
+        described[label] = plan.layout.study["configs"][label] | {"mdps": source_code[config.source]}
+        if not identity.is_ours([config.algo, plan.runner.options["metrics"]]):
+            code = code_of(tuple(job for job, _ in jobs))
+            described[label]["code of the algorithm and metrics"] = code
+    members = digests.of_members(source.mdps) if isinstance(source, Batch) else None
+    study = plan.layout.study | {"configs": described}
+    return dataclasses.replace(plan.layout, study=study, digests=members)
 
 
 @contextlib.contextmanager
@@ -118,13 +128,13 @@ def _named(metrics: Any) -> dict[str, Any]:
     return dict(metrics)
 
 
-def _common_kind(name: str, records: Any, batch: tuple[int, ...], others: Any) -> Any:
+def _common_kind(name: str, records: Any, others: Any) -> Any:
     """The type in which a metric is kept: a float, so that NaN can mark an unfinished run."""
     if not isinstance(records, np.ndarray) or records.dtype.kind not in "biuf":
         raise InputError(f"the metric {name} must be one array of real numbers")
-    if math.prod(records.shape[: len(batch)]) > 1 or records.shape[len(batch)] > 1:
-        raise InputError("the algorithm has a batch of tables that is not the batch of the MDPs")
-    shape = records.shape[len(batch) + 1 :]
+    if records.shape[:2] != (1, 1) or records.ndim < 3:
+        raise InputError("with a family, the algorithm's tables cannot have a batch")
+    shape = records.shape[2:]
     if others is not None and others.shape != shape:
         raise InputError(
             f"the metric {name} has shape {shape[1:]} here and {others.shape[1:]} elsewhere in "
@@ -134,14 +144,12 @@ def _common_kind(name: str, records: Any, batch: tuple[int, ...], others: Any) -
     return np.empty(shape, np.float32 if narrow else np.float64)
 
 
-def _described(source: Batch | Family, key: Array) -> Any:
-    if isinstance(source, Batch):
-        return "a batch"
-    return {"family": source.code(key), "settings": identity.describe(source.settings)}
+def _settings(config: Config) -> Any:
+    return identity.describe({"algorithm": config.algo, "mdp settings": config.source.settings})
 
 
-def _by_label(configs: list[Config], described: dict[int, Any]) -> dict[str, Any]:
-    labels = [config.label for config in configs]
-    if len(set(labels)) < len(labels):
-        labels = [f"{label} ({index})" for index, label in enumerate(labels)]
-    return {label: described[index] for index, label in enumerate(labels)}
+def _by_label(configs: list[Config]) -> dict[str, Config]:
+    labelled = {config.label: config for config in configs}
+    if len(labelled) < len(configs):
+        return {f"{config.label} ({index})": config for index, config in enumerate(configs)}
+    return labelled

@@ -81,7 +81,8 @@ def indexed(dataset: "xarray.Dataset") -> "xarray.Dataset":
     arrays = [column_array(column) for column in columns.values()]
     # Levels in order of appearance keep the index sorted, and NaN in them can be selected.
     codes, levels = zip(*(pd.factorize(x, use_na_sentinel=False) for x in arrays), strict=True)
-    index = pd.MultiIndex([pd.Index(x, x.dtype) for x in levels], codes, names=list(columns))
+    typed: Any = [pd.Index(x, x.dtype) for x in levels]
+    index = pd.MultiIndex(typed, codes, names=list(columns))
     plain = dataset.drop_vars([*columns, "mdp_digest"], errors="ignore")
     return plain.assign_coords(xr.Coordinates.from_pandas_multiindex(index, "config"))
 
@@ -102,7 +103,7 @@ class InMemory:
 
     def put(self, chunk: Chunk, arrays: dict[str, Any]) -> None:
         """Keep the results of a chunk."""
-        place = chunk.config, *(slice(x.start, x.stop) for x in (chunk.mdps, chunk.seeds))
+        place: Any = chunk.config, *(slice(x.start, x.stop) for x in (chunk.mdps, chunk.seeds))
         for name, values in (arrays | {"done": True}).items():
             self._arrays[name][place] = values
 

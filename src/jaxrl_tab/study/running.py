@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -30,7 +30,7 @@ class Runner:
     """All that it takes to compute any chunk. Lists have an entry for each configuration."""
 
     algorithms: list[Any]
-    sources: list[Batch | Family | None]
+    sources: Sequence[Batch | Family | None]
     tables: list[dict[str, Any]]
     key_data: Any
     key_kind: Any
@@ -52,13 +52,8 @@ class Runner:
             self._made = last, mdps = None, None  # Frees them before the next are made.
             mdps = source.take(self.key, chunk.mdps)
             self._made = wanted, mdps
-        tables = {
-            name: table[chunk.mdps.start : chunk.mdps.stop].reshape(
-                mdps.batch_shape + table.shape[1:]
-            )
-            for name, table in self.tables[chunk.config].items()
-        }
-        return mdps, tables
+        rows = slice(chunk.mdps.start, chunk.mdps.stop)
+        return mdps, jax.tree.map(lambda table: table[rows], self.tables[chunk.config])
 
     def call(self, chunk: Chunk, mdps: MDP, tables: dict[str, Any]) -> RunResult:
         """The chunk's call of `run`."""
@@ -73,16 +68,13 @@ class Runner:
             mdps, tables = inputs or self.inputs(chunk)
             started = time.perf_counter()
             out = self.call(chunk, mdps, tables)
-        axes = len(mdps.batch_shape)
-        arrays = out.metrics | {"diverged": out.diverged}
-        flat = {name: np.reshape(x, (-1, *x.shape[axes:])) for name, x in arrays.items()}
-        return Outcome(flat, time.perf_counter() - started)
+        return Outcome(out.metrics | {"diverged": out.diverged}, time.perf_counter() - started)
 
 
-Report = tuple[Chunk, Outcome | Exception]
+Reports = Generator[tuple[Chunk, Outcome | Exception] | None, None, None]
 
 
-def here(runner: Runner, chunks: Iterable[Chunk]) -> Iterator[Report | None]:
+def here(runner: Runner, chunks: Iterable[Chunk]) -> Reports:
     """The outcome or the error of each chunk, one after another."""
     for chunk in chunks:
         try:
@@ -92,7 +84,7 @@ def here(runner: Runner, chunks: Iterable[Chunk]) -> Iterator[Report | None]:
         yield chunk, outcome
 
 
-def on_cluster(client: Any, runner: Runner, chunks: Iterable[Chunk]) -> Iterator[Report | None]:
+def on_cluster(client: Any, runner: Runner, chunks: Iterable[Chunk]) -> Reports:
     """Likewise, in the order in which workers finish them; `None` now and then while they work.
 
     A worker makes the members of a family itself, and is sent only its part of a batch.

@@ -8,14 +8,19 @@ from typing import Any
 from jaxrl_tab.errors import InputError
 
 
+def nearest(name: Any, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    """The known name that is most like `name`, if any is like it."""
+    lowered = {x.lower(): x for x in known}
+    found = difflib.get_close_matches(str(name).lower(), lowered, 1, likeness)
+    return lowered[found[0]] if found else None
+
+
 def require_known(name: Any, known: Iterable[str], kind: str, owner: str = "there is") -> None:
     """Refuse a `name` that is not among `known`."""
     names = list(known)
     if name in names:
         return
-    lowered = {x.lower(): x for x in names}
-    nearest = difflib.get_close_matches(str(name).lower(), lowered, 1, cutoff=0.5)
-    advice = f"did you mean {lowered[nearest[0]]!r}?" if nearest else ""
+    advice = (meant := nearest(name, names)) and f"did you mean {meant!r}?"
     listed = f"choose from {', '.join(names)}" if names else "there are none"
     raise InputError(f"{owner} no {kind} {name!r}; {advice or listed}")
 

@@ -104,6 +104,7 @@ def writing(path: Path, layout: Layout) -> Iterator["Store"]:
 def _create(path: Path, layout: Layout) -> None:
     """Make the store beside its place and then move it, so that it is there whole or not at all."""
     import zarr
+    from zarr.codecs import ZstdCodec
 
     draft = path.with_name(f".{path.name}.draft")
     shutil.rmtree(draft, ignore_errors=True)
@@ -116,7 +117,7 @@ def _create(path: Path, layout: Layout) -> None:
             chunks=_block(shape, fill.itemsize),
             fill_value=fill,
             dimension_names=dimensions,
-            compressors=zarr.codecs.ZstdCodec(level=1, checksum=True),
+            compressors=ZstdCodec(level=1, checksum=True),
             attributes={"coordinates": " ".join(layout.study["coordinates"])},
         )
     vectors = _vectors(layout) | {
@@ -187,7 +188,9 @@ class Store:
             return ""
         stored = self._group["mdp_digest"][: len(self._layout.digests)]
         unlike = np.flatnonzero(stored != self._layout.digests[: len(stored)])
-        return f"{len(unlike):,} of the MDPs differ, the first at {unlike[0]}" if len(unlike) else ""
+        return (
+            f"{len(unlike):,} of the MDPs differ, the first at {unlike[0]}" if len(unlike) else ""
+        )
 
     def _extend(self) -> None:
         before = self._group["done"].shape
@@ -235,7 +238,7 @@ class Store:
         """Rewrite each file that has new runs, once. Zarr replaces a file in one step."""
         array = self._group[name]
         depth, height, width = array.chunks[:3]
-        blocks: dict[tuple[int, ...], list[Any]] = {}
+        blocks: dict[tuple[Any, ...], list[Any]] = {}
         for (config, mdps, seeds), arrays in self._waiting:
             for rows, columns in itertools.product(_spans(mdps, height), _spans(seeds, width)):
                 numbers, within, own = zip(rows, columns, strict=True)

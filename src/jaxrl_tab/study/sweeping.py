@@ -11,7 +11,7 @@ from jaxrl_tab.engine import cluster, progress
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.study import chunks, planning, running
 from jaxrl_tab.study.configs import Config, configurations
-from jaxrl_tab.study.families import Family
+from jaxrl_tab.study.families import Batch, Family
 from jaxrl_tab.study.results import InMemory
 from jaxrl_tab.study.store import Store, local_path, writing
 
@@ -29,7 +29,7 @@ class SweepError(RuntimeError):
 
 def sweep(
     algorithms: Any,
-    mdps: MDP | Family,
+    mdps: MDP | Batch | Family,
     key: Any,
     *,
     steps: int | None = None,
@@ -66,8 +66,8 @@ def sweep(
     fixed = None if chunk_size is None else engine.count("chunk_size", chunk_size)
     path = None if store is None else local_path(store)
     configs = configurations(algorithms, mdps)
-    clock = {"steps": steps} | ({} if episodes is None else {"episodes": episodes})
-    options = clock | {"records": records, "metrics": metrics, "dtype": dtype}
+    length = {"steps": steps, "episodes": episodes, "records": records}
+    options = length | {"metrics": metrics, "dtype": dtype}
     plan = planning.plan(configs, key, seeds, options)
     if client is not None:
         cluster.threads(client)
@@ -76,8 +76,7 @@ def sweep(
         if path is None:
             results = InMemory(plan.layout)
         else:
-            layout = planning.with_digests(plan.layout, configs[0].source)
-            results = stack.enter_context(writing(path, layout))
+            results = stack.enter_context(writing(path, planning.for_store(plan, configs)))
         stack.callback(results.flush)
         failed, first = 0, None
         for chunk, error in _fill(results, plan, configs, client, fixed):
@@ -134,7 +133,7 @@ def _fill(
 def _paces(
     plan: planning.Plan, configs: list[Config], client: Any, left: int, fixed: int | None
 ) -> list[chunks.Pace]:
-    """One pace for the configurations of an algorithm that cost alike, so that they compile once."""
+    """One pace for an algorithm's configurations that cost alike, so that they compile once."""
     if client is None:
         machine, most = chunks.this_machine(), left
     else:

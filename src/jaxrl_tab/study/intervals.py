@@ -1,0 +1,110 @@
+"""Estimates and confidence intervals from independent units, in NumPy.
+
+Each function takes `x[curve, point, unit]`, all finite, and returns the estimate and both ends as
+`[curve, point]`. With `band`, the ends hold at all the points of a curve at once.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+_RESAMPLES = 1999
+_BLOCK_ENTRIES = 2**22
+# A resample that misses the few units which differ from the rest has no spread, and its t would be
+# infinite. With this floor, k such units get about the limits of a Poisson count of k.
+_LEAST_SPREAD = 0.25
+
+Ends = tuple[Any, Any, Any]
+
+
+def _standardised(x: Any) -> tuple[Any, Any, Any]:
+    """The mean and standard deviation of the units, and the units in those terms."""
+    centred = x - x[..., :1]  # Equal units then have no spread at all, despite rounding.
+    shift = centred.mean(-1, keepdims=True)
+    centred -= shift
+    scale = abs(centred).max(-1, keepdims=True)  # Squares of 1e-200 or 1e200 would be lost.
+    centred /= np.where(scale > 0, scale, 1)
+    spread = np.sqrt((centred**2).sum(-1, keepdims=True) / (x.shape[-1] - 1))
+    centred /= np.where(spread > 0, spread, 1)
+    return (x[..., :1] + shift)[..., 0], (scale * spread)[..., 0], centred
+
+
+def _counts(units: int) -> Iterator[Any]:
+    """How often each resample has each unit, `[unit, resample]`, a block at a time."""
+    rng, step = np.random.default_rng(0), max(_BLOCK_ENTRIES // units, 1)
+    for start in range(0, _RESAMPLES, step):
+        draws = rng.integers(units, size=(min(step, _RESAMPLES - start), units))
+        yield np.array([np.bincount(row, minlength=units) for row in draws], float).T
+
+
+def _resampled_t(z: Any) -> Any:
+    """The t statistic of each resample of standardised units, on a new last axis."""
+    units = z.shape[-1]
+    powers = np.stack([z, z**2]).reshape(-1, units)
+    moments = np.concatenate([powers @ counts for counts in _counts(units)], 1) / units
+    first, second = moments.reshape(2, *z.shape[:-1], -1)
+    variance = np.maximum((second - first**2) * units / (units - 1), _LEAST_SPREAD**2)
+    return first * np.sqrt(units / variance)
+
+
+def _tail(z: Any, level: float, band: bool) -> Any:
+    """The chance on one side of each point, `[curve, 1]`, that leaves `level` for the whole.
+
+    For a band it comes from the largest of normal variables with the correlations of `z`.
+    """
+    from scipy import special
+
+    tails = np.full((len(z), 1), (1 - level) / 2)
+    for curve, points in enumerate(z if band else ()):
+        factor = np.linalg.qr(points.T, mode="r") / np.sqrt(z.shape[-1] - 1)
+        normals = np.random.default_rng(0).standard_normal((_RESAMPLES, len(factor)))
+        largest = np.quantile(abs(normals @ factor).max(1), level)
+        tails[curve] = min(special.ndtr(-largest), tails[curve, 0])
+    return tails
+
+
+def _student(tail: Any, degrees: int) -> Any:
+    from scipy import special
+
+    return -special.stdtrit(degrees, tail)
+
+
+def mean(x: Any, level: float, band: bool) -> Ends:
+    """Bootstrap-t, which follows skew, or sup-t for a band; never narrower than Student's t."""
+    units, tail = x.shape[-1], (1 - level) / 2
+    estimate, spread, z = _standardised(x)
+    step = max(4 * _BLOCK_ENTRIES // (_RESAMPLES * x.shape[1]), 1)
+    below, above = np.empty((2, *estimate.shape))
+    for curves in (slice(start, start + step) for start in range(0, len(x), step)):
+        t = _resampled_t(z[curves])
+        largest, least = (t.max(1, keepdims=True), t.min(1, keepdims=True)) if band else (t, t)
+        below[curves] = np.quantile(largest, 1 - tail, -1, method="higher")
+        above[curves] = np.quantile(-least, 1 - tail, -1, method="higher")
+    floor, error = _student(_tail(z, level, band), units - 1), spread / np.sqrt(units)
+    below, above = np.maximum(below, floor), np.maximum(above, floor)
+    return estimate, estimate - below * error, estimate + above * error
+
+
+def median(x: Any, level: float, band: bool) -> Ends:
+    """Order statistics by the binomial law, so for any distribution; infinite for too few units."""
+    from scipy import special
+
+    units, estimate = x.shape[-1], np.median(x, -1)
+    tail = _tail(_standardised(np.sign(x - estimate[..., None]))[2], level, band)
+    rank = np.searchsorted(special.bdtr(np.arange(units), units, 0.5), tail, side="right")
+    edge = np.full((*estimate.shape, 1), np.inf)
+    ordered = np.concatenate([-edge, np.sort(x, -1), edge], -1)
+    low, high = (np.take_along_axis(ordered, at[..., None], -1) for at in (rank, units + 1 - rank))
+    return estimate, low[..., 0], high[..., 0]
+
+
+def iqm(x: Any, level: float, band: bool) -> Ends:
+    """The mean of the middle half, with Student's t on the spread of the winsorised units."""
+    units = x.shape[-1]
+    middle = np.sort(x, -1)[..., units // 4 : units - units // 4]
+    kept, estimate = middle.shape[-1], middle.mean(-1)
+    _, spread, z = _standardised(np.clip(x, middle[..., :1], middle[..., -1:]))
+    error = spread * np.sqrt((units - 1) / (kept * (kept - 1)))
+    half = _student(_tail(z, level, band), kept - 1) * error
+    return estimate, estimate - half, estimate + half
