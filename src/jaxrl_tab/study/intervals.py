@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 
 _RESAMPLES = 1999
+_BAND_RESAMPLES = 4999  # where a band needs the far tail of each point
+_FEW_UNITS, _MANY_UNITS = 16, 1000
+_FAR = 1e6  # in standard deviations; an outlier beyond that would only overflow
 _BLOCK_ENTRIES = 2**22
 # A resample that misses the few units which differ from the rest has no spread, and its t would be
 # infinite. With this floor, k such units get about the limits of a Poisson count of k.
@@ -34,8 +37,11 @@ def _counts(units: int) -> Iterator[Any]:
     """How often each resample has each unit, `[unit, resample]`, a block at a time."""
     rng, step = np.random.default_rng(0), max(_BLOCK_ENTRIES // units, 1)
     for start in range(0, _RESAMPLES, step):
-        draws = rng.integers(units, size=(min(step, _RESAMPLES - start), units))
-        yield np.array([np.bincount(row, minlength=units) for row in draws], float).T
+        yield _tallies(rng.integers(units, size=(min(step, _RESAMPLES - start), units)), units)
+
+
+def _tallies(draws: Any, units: int) -> Any:
+    return np.array([np.bincount(row, minlength=units) for row in draws], float).T
 
 
 def _resampled_t(z: Any) -> Any:
@@ -56,12 +62,24 @@ def _tail(z: Any, level: float, band: bool) -> Any:
     from scipy import special
 
     tails = np.full((len(z), 1), (1 - level) / 2)
-    for curve, points in enumerate(z if band else ()):
-        factor = np.linalg.qr(points.T, mode="r") / np.sqrt(z.shape[-1] - 1)
-        normals = np.random.default_rng(0).standard_normal((_RESAMPLES, len(factor)))
-        largest = np.quantile(abs(normals @ factor).max(1), level)
-        tails[curve] = min(special.ndtr(-largest), tails[curve, 0])
+    if band:
+        factors = np.linalg.qr(z.swapaxes(1, 2), mode="r") / np.sqrt(z.shape[-1] - 1)
+        normals = np.random.default_rng(0).standard_normal((factors.shape[1], _RESAMPLES))
+        for curves in _groups(z, _RESAMPLES):
+            largest = abs(_times(factors[curves].swapaxes(1, 2), normals)).max(1, keepdims=True)
+            tails[curves] = np.minimum(special.ndtr(-np.quantile(largest, level, -1)), tails[curves])
     return tails
+
+
+def _groups(x: Any, resamples: int) -> list[slice]:
+    """Runs of curves whose resampled statistics fit in memory together."""
+    step = max(_BLOCK_ENTRIES // (resamples * x.shape[1]), 1)
+    return [slice(start, start + step) for start in range(0, len(x), step)]
+
+
+def _times(x: Any, matrix: Any) -> Any:
+    """`x @ matrix` as one product, which is far quicker than one for each curve."""
+    return (x.reshape(-1, x.shape[-1]) @ matrix).reshape(*x.shape[:-1], -1)
 
 
 def _student(tail: Any, degrees: int) -> Any:
@@ -74,9 +92,8 @@ def mean(x: Any, level: float, band: bool) -> Ends:
     """Bootstrap-t, which follows skew, or sup-t for a band; never narrower than Student's t."""
     units, tail = x.shape[-1], (1 - level) / 2
     estimate, spread, z = _standardised(x)
-    step = max(4 * _BLOCK_ENTRIES // (_RESAMPLES * x.shape[1]), 1)
     below, above = np.empty((2, *estimate.shape))
-    for curves in (slice(start, start + step) for start in range(0, len(x), step)):
+    for curves in _groups(x, _RESAMPLES):
         t = _resampled_t(z[curves])
         largest, least = (t.max(1, keepdims=True), t.min(1, keepdims=True)) if band else (t, t)
         below[curves] = np.quantile(largest, 1 - tail, -1, method="higher")
@@ -100,11 +117,38 @@ def median(x: Any, level: float, band: bool) -> Ends:
 
 
 def iqm(x: Any, level: float, band: bool) -> Ends:
-    """The mean of the middle half, with Student's t on the spread of the winsorised units."""
-    units = x.shape[-1]
-    middle = np.sort(x, -1)[..., units // 4 : units - units // 4]
+    """The mean of the middle half. Its error comes from the spread of the winsorised units.
+
+    The ends are bootstrap-t and never narrower than Student's t, which alone serves many units.
+    """
+    units, ordered = x.shape[-1], np.sort(x, -1)
+    middle = ordered[..., units // 4 : units - units // 4]
     kept, estimate = middle.shape[-1], middle.mean(-1)
     _, spread, z = _standardised(np.clip(x, middle[..., :1], middle[..., -1:]))
-    error = spread * np.sqrt((units - 1) / (kept * (kept - 1)))
-    half = _student(_tail(z, level, band), kept - 1) * error
-    return estimate, estimate - half, estimate + half
+    tails, scale = _tail(z, level, band), np.sqrt((units - 1) / (kept * (kept - 1)))
+    # Few units overstate the correlation of the points, so lean towards Bonferroni's bound.
+    doubt = min(_FEW_UNITS / units, 1) * band
+    tails = tails ** (1 - doubt) * ((1 - level) / 2 / x.shape[1]) ** doubt
+    below, above = np.broadcast_to(_student(tails, kept - 1), (2, *estimate.shape)).copy()
+    if units <= _MANY_UNITS:
+        with np.errstate(over="ignore"):
+            z = (ordered - estimate[..., None]) / np.where(spread > 0, spread, 1)[..., None]
+        resamples = _BAND_RESAMPLES if band else _RESAMPLES
+        z, (trimmed, winsorised) = np.clip(z, -_FAR, _FAR), _middle_weights(units, resamples)
+        ranks = np.maximum(tails[..., None] * (resamples + 1) + 1e-9, 1).astype(int)
+        for curves in _groups(x, resamples):
+            variance = _times(z[curves] ** 2, winsorised) - _times(z[curves], winsorised) ** 2
+            variance = np.maximum(variance * (units / (units - 1)), _LEAST_SPREAD**2)
+            t = np.sort(_times(z[curves], trimmed) / np.sqrt(variance))
+            high, low = (np.take_along_axis(t, at[curves], -1) for at in (-ranks, ranks - 1))
+            below[curves] = np.maximum(below[curves], high[..., 0] / scale)
+            above[curves] = np.maximum(above[curves], -low[..., 0] / scale)
+    return estimate, estimate - below * spread * scale, estimate + above * spread * scale
+
+
+def _middle_weights(units: int, resamples: int) -> tuple[Any, Any]:
+    """The weights `[rank, resample]` of the sorted units in trimmed and in winsorised means."""
+    draws = np.sort(np.random.default_rng(0).integers(units, size=(resamples, units)))
+    middle = draws[:, units // 4 : units - units // 4]
+    winsorised = np.clip(draws, middle[:, :1], middle[:, -1:])
+    return _tallies(middle, units) / middle.shape[1], _tallies(winsorised, units) / units
