@@ -38,7 +38,7 @@ def test_chunks_settle_at_a_few_seconds_from_a_wrong_estimate(work, size):
     todo = [[tuple(map(range, size))]] * 2
     found = cut(todo, chunks.Cost(work, 1, 1), lambda chunk: 0.001 * chunk.runs)
     assert 0.75 <= 0.001 * np.median([chunk.runs for chunk in found]) <= 3
-    assert len({chunk.runs for chunk in found}) <= 3
+    assert len({chunk.runs for chunk in found}) <= 4  # two sizes, and what each leaves over
 
 
 def test_chunks_fit_in_memory_and_have_one_shape():

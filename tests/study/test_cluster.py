@@ -57,8 +57,10 @@ def test_an_error_on_a_worker_loses_only_its_chunks(client):
         return jnp.zeros(1 // (mdp.num_states == 5 or os.getpid() == driver)).sum()
 
     sizes = {"num_states": jt.grid(5, 3), "num_actions": 2, "branching": 2}
-    with pytest.raises(jt.SweepError, match="num_states=3.*ZeroDivisionError") as caught:
-        study(jt.family(jt.envs.garnet, 2, **sizes), Noisy(0.5), client=client, metrics={"m": fussy})
+    with pytest.raises(jt.SweepError, match=r"num_states=3.*ZeroDivisionError") as caught:
+        study(
+            jt.family(jt.envs.garnet, 2, **sizes), Noisy(0.5), client=client, metrics={"m": fussy}
+        )
     assert caught.value.dataset["done"].sum(["mdp", "seed"]).values.tolist() == [4, 0]
 
 

@@ -46,13 +46,13 @@ def test_numbers_share_one_compilation():
 def test_grids_of_strings_and_of_sizes_and_fields_that_only_some_have(tmp_path):
     algorithms = {
         "cpi": jt.CPI(step_size=jt.grid(0.5, "guaranteed")),
-        "anderson": jt.AndersonValueIteration(memory=jt.grid(1, 3)),
+        "anderson": jt.AndersonValueIteration(history=jt.grid(1, 3)),
     }
     options = {"steps": 4, "seeds": 1, "metrics": "residual"}
     ds = study(garnets(None), algorithms, **options, store=tmp_path)["residual"]
     for found, algo in [
         (ds.sel(step_size="guaranteed"), jt.CPI()),
-        (ds.sel(algorithm="anderson", memory=3), jt.AndersonValueIteration(memory=3)),
+        (ds.sel(algorithm="anderson", history=3), jt.AndersonValueIteration(history=3)),
     ]:
         expected = jt.run(algo, garnets(None), KEY, records=4, **options).metrics["residual"]
         np.testing.assert_array_equal(found, expected[None, None])

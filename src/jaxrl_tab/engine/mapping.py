@@ -58,7 +58,7 @@ def settings() -> dict[str, Any]:
 def rehearsal() -> Iterator[list[tuple[Job, float]]]:
     """Inside this block, jobs are traced but not compiled or run, and their results are zeros.
 
-    That shows their errors and the shapes of their results. The list collects them, with their work.
+    That shows their errors and the shapes of their results. The list gets each, with its work.
     """
     jobs: list[tuple[Job, float]] = []
     token = _rehearsed.set(jobs)

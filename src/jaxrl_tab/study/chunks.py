@@ -126,7 +126,9 @@ class Pace:
             mdps = mdps[len(rows) :]
 
 
-def in_order(todo: list[list[Rectangle]], paces: list[Pace], sources: Sequence[Any]) -> Iterator[Chunk]:
+def in_order(
+    todo: list[list[Rectangle]], paces: list[Pace], sources: Sequence[Any]
+) -> Iterator[Chunk]:
     """Every chunk, by MDP, so that a study which is under way has all its configurations."""
     groups: dict[tuple[Any, Pace, Rectangle], list[int]] = {}
     for config, (rectangles, pace, source) in enumerate(zip(todo, paces, sources, strict=True)):

@@ -51,7 +51,9 @@ def is_ours(value: Any) -> bool:
 def code_of(jobs: tuple[Job, ...]) -> str:
     """A hash of what the jobs of a run compute."""
     with float64():
-        now, cached = (digests.of_code(*(x.jaxpr(anew=anew) for x in jobs)) for anew in (True, False))
+        now, cached = (
+            digests.of_code(*(x.jaxpr(anew=anew) for x in jobs)) for anew in (True, False)
+        )
     if now != cached:  # A global variable has changed, and compiled code has its old value.
         cached_job.cache_clear()
     return now

@@ -67,7 +67,9 @@ def _tail(z: Any, level: float, band: bool) -> Any:
         normals = np.random.default_rng(0).standard_normal((factors.shape[1], _RESAMPLES))
         for curves in _groups(z, _RESAMPLES):
             largest = abs(_times(factors[curves].swapaxes(1, 2), normals)).max(1, keepdims=True)
-            tails[curves] = np.minimum(special.ndtr(-np.quantile(largest, level, -1)), tails[curves])
+            tails[curves] = np.minimum(
+                special.ndtr(-np.quantile(largest, level, -1)), tails[curves]
+            )
     return tails
 
 

@@ -94,7 +94,9 @@ def for_store(plan: Plan, configs: list[Config]) -> Layout:
     source_code = {x: x.code(key) for x in dict.fromkeys(config.source for config in configs)}
     described = {}
     for (label, config), jobs in zip(_by_label(configs).items(), plan.jobs, strict=True):
-        described[label] = plan.layout.study["configs"][label] | {"mdps": source_code[config.source]}
+        described[label] = plan.layout.study["configs"][label] | {
+            "mdps": source_code[config.source]
+        }
         if not identity.is_ours([config.algo, plan.runner.options["metrics"]]):
             code = code_of(tuple(job for job, _ in jobs))
             described[label]["code of the algorithm and metrics"] = code

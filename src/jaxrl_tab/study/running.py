@@ -7,7 +7,6 @@ from collections.abc import Generator, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 from jax import Array
 
 from jaxrl_tab import engine

@@ -19,7 +19,7 @@ from jaxrl_tab.study import results
 from jaxrl_tab.study.chunks import Chunk, Rectangle, unfinished
 from jaxrl_tab.study.configs import column_array
 from jaxrl_tab.study.identity import differences
-from jaxrl_tab.study.results import FLAGS, FORMAT_VERSION, Layout
+from jaxrl_tab.study.results import FORMAT_VERSION, Layout
 
 if TYPE_CHECKING:
     import xarray
@@ -69,15 +69,15 @@ def _opened(path: Path, mode: Any) -> Any:
 def _dataset(path: Path, part: dict[str, slice]) -> "xarray.Dataset":
     import xarray as xr
 
-    dataset = results.indexed(xr.open_zarr(path.resolve(), chunks=None).isel(part))
+    dataset = xr.open_zarr(path.resolve(), chunks=None).isel(part)
     # The flags come first: a sweep that is under way may finish more while the data is read.
     done = dataset["done"].load()
     if dataset.nbytes <= _LOADED_BYTES:
         dataset.load()
     if not done.all():
-        metrics = {name: x.where(done) for name, x in dataset.items() if name not in FLAGS}
+        metrics = {name: x.where(done) for name, x in dataset.items() if x.ndim > done.ndim}
         dataset = dataset.assign(metrics | {"diverged": dataset["diverged"] & done})
-    return dataset
+    return results.indexed(dataset)
 
 
 @contextlib.contextmanager

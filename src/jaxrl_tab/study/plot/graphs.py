@@ -50,7 +50,7 @@ def graph(mdp: MDP, policy: Any = None, *, ax: "Axes | None" = None) -> "Axes":
         dot, look = dots[state, action], {"color": f"C{action}", "alpha": opacity[state, action]}
         ax.plot(*_xy(np.array([places[state], dot])), marker="o", markevery=[1], **look)
         if rewards[state, action]:
-            beside = dot + 0.1j * (dot - places[state]) / abs(dot - places[state])
+            beside = dot - 0.13j * (dot - places[state]) / abs(dot - places[state])
             _note(ax, beside, f"{rewards[state, action]:+.3g}", look | {"weight": "bold"})
         for (target, ends), chance in outcomes.items():
             middle = _arrow(ax, dot, places[target], radius, chance, ends, target == state, look)
@@ -93,7 +93,7 @@ def _dots(places: Any, radius: float, arrows: dict[Any, Any]) -> dict[tuple[int,
             if others:  # A little to one side, so that the way there and the way back stay apart.
                 aim = (places[max(others, key=others.__getitem__)] - aim) * np.exp(0.5j)
             way = free.pop(int(np.argmax([(x / aim).real for x in free])))
-            dots[state, action] = places[state] + 2.5 * radius * way
+            dots[state, action] = places[state] + 3 * radius * way
     return dots
 
 
@@ -104,7 +104,7 @@ def _arrow(
     from matplotlib.patches import FancyArrowPatch
     from matplotlib.path import Path
 
-    control = (start + to) / 2 + (to - start) * (0.8j if back else 0.08j)
+    control = (start + to) / 2 + (to - start) * (-0.7j if back else 0.08j)
     rim = to + radius * (control - to) / abs(control - to)
     points = np.transpose(_xy(np.array([start, control, rim])))
     path = Path(points, [Path.MOVETO, Path.CURVE3, Path.CURVE3])

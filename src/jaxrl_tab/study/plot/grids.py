@@ -15,16 +15,17 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _WALL = "0.3"
+_WHITE = {"cmap": "Greys", "vmin": 0, "vmax": 1}
 _ARROW = 0.42  # of a cell, for an action that is sure
 
 
 def values(
     mdp: MDP, v: Any, *, width: int | None = None, ax: "Axes | None" = None, **style: Any
 ) -> "Axes":
-    """One number for each state, as the colour of its cell. `style` goes to `imshow`.
+    """One number for each state, as the colour of its cell; terminal states are white.
 
     State `i`, or the state whose label is `i`, is the cell `divmod(i, width)`. By default the width
-    is read from the model's moves.
+    is read from the model's moves. `style` goes to `imshow`.
     """
     return _shade(one_model(mdp), v, "value", width, ax, style)
 
@@ -51,12 +52,12 @@ def policy(
     rows, columns = _cells(mdp, width)
     ax = axes(ax)
     if not ax.images:
-        _image(ax, rows, columns, np.zeros(mdp.num_states), {"cmap": "Greys", "vmin": 0, "vmax": 1})
+        _image(ax, rows, columns, np.zeros(mdp.num_states), _WHITE)
     state, action = np.nonzero(probs * ~terminal[:, None])
     down, right = _directions(mdp, outcomes, rows, columns)[:, action]
     length = _ARROW * probs[state, action]
     back = np.where(length == _ARROW, 0.8, 0) * length  # A lone arrow goes through the middle.
-    look: Any = {"width": 0.07, "headwidth": 3.5, "headlength": 3.5, "headaxislength": 3.2}
+    look: Any = {"width": 0.055, "headwidth": 3.5, "headlength": 3.5, "headaxislength": 3.2}
     look |= {"color": "black", "edgecolor": "white", "linewidth": 0.3} | style
     starts = columns[state] - back * right, rows[state] - back * down
     steps = right * (length + back), down * (length + back)
@@ -102,5 +103,8 @@ def _shade(
     numbers, cells = per_state(mdp, numbers), _cells(mdp, width)
     ax = axes(ax)
     bar = ax.inset_axes((1.03, 0, 0.04, 1))
-    ax.figure.colorbar(_image(ax, *cells, numbers, style), cax=bar, label=name)
+    # The 0 of a terminal state would often take up most of the colour scale.
+    image = _image(ax, *cells, np.where(mdp.terminal, np.nan, numbers), style)
+    ax.figure.colorbar(image, cax=bar, label=name)
+    _image(ax, *cells, np.where(mdp.terminal, 0, np.nan), _WHITE)
     return ax
