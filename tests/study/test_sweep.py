@@ -51,7 +51,7 @@ def test_grids_of_strings_and_of_sizes_and_fields_that_only_some_have(tmp_path):
     options = {"steps": 4, "seeds": 1, "metrics": "residual"}
     ds = study(garnets(None), algorithms, **options, store=tmp_path)["residual"]
     for found, algo in [
-        (ds.sel(step_size="guaranteed"), jt.CPI()),
+        (ds.sel(step_size="guaranteed"), jt.CPI(step_size="guaranteed")),
         (ds.sel(algorithm="anderson", history=3), jt.AndersonValueIteration(history=3)),
     ]:
         expected = jt.run(algo, garnets(None), KEY, records=4, **options).metrics["residual"]

@@ -52,7 +52,8 @@ def run(args: Sequence[str]) -> int:
         cause = str(error).partition(". The error's .solution")[0]  # The rest is for Python.
         return _fail(_with_flags(cause), UNCERTIFIED)
     except jaxrl_tab.InputError as error:
-        return _fail(_with_flags(str(error)), BAD_INPUT)
+        has_no_flags = args[0] in ("sweep", "plot")  # Their settings are in a file.
+        return _fail(str(error) if has_no_flags else _with_flags(str(error)), BAD_INPUT)
     except MemoryError as error:
         return _fail(f"out of memory. {error}", BAD_INPUT)
     except BrokenPipeError:

@@ -120,7 +120,7 @@ def _maker(name: str) -> Callable[..., Any]:
         import optax
 
         module, name = optax, name.removeprefix("optax.")
-    require_known(name, [x for x in module.__all__ if callable(getattr(module, x, None))], "type")
+    require_known(name, [x for x in module.__all__ if callable(vars(module).get(x))], "type")
     maker: Callable[..., Any] = getattr(module, name)
     return maker
 
