@@ -1,5 +1,7 @@
 # Each target first installs what it needs into $(VENV). `make test PYTHON=... VENV=...` picks another.
 VENV ?= .venv
+# `make test MARKS=` runs the slow tests too.
+MARKS ?= not slow
 BIN := $(VENV)/bin
 
 .PHONY: verify test lint bench studies
@@ -8,7 +10,7 @@ verify: $(VENV)/.base
 	$(BIN)/jaxrl-tab verify --out out/verify
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile -m '$(MARKS)'
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
