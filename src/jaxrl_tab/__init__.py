@@ -69,8 +69,7 @@ from jaxrl_tab.mdp import MDP, Labels, Sampler, stack, uniform_policy
 from jaxrl_tab.running import RunResult, Trajectories, run, simulate
 from jaxrl_tab.solving import ConvergenceError, Solution, evaluate, solve
 from jaxrl_tab.study import SweepError, family, open_study, plot, read_study, stats, sweep
-
-__version__ = "0.1.0.dev0"
+from jaxrl_tab.version import __version__ as __version__
 
 __all__ = [
     "API",

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import jaxrl_tab
 from jaxrl_tab.memory import require_room
 from jaxrl_tab.study.chunks import Chunk, Rectangle
 from jaxrl_tab.study.configs import column_array
+from jaxrl_tab.version import __version__
 
 if TYPE_CHECKING:
     import xarray
@@ -69,7 +69,7 @@ class Layout:
 def versions() -> dict[str, str]:
     """The software that is computing results."""
     libraries = {name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "numpy")}
-    return {"jaxrl_tab": jaxrl_tab.__version__, **libraries, "python": platform.python_version()}
+    return {"jaxrl_tab": __version__, **libraries, "python": platform.python_version()}
 
 
 def indexed(dataset: "xarray.Dataset") -> "xarray.Dataset":
