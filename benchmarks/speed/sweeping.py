@@ -1,6 +1,6 @@
 """What a stored sweep costs beside the same calls of `run`, and its memory as MDPs are added.
 
-python -m benchmarks.speed.sweeping [time] [memory]
+python -m benchmarks.speed.sweeping [memory] [mdps] [grid] [records]
 """
 
 import resource
@@ -18,16 +18,17 @@ from benchmarks.speed import harness
 
 MOST_TIME, MOST_GROWTH, MOST_BYTES = 1.1, 1.5, 2e9
 SIZES = {"num_states": 50, "num_actions": 4, "branching": 4}
+RECORDS = {"records": 50, "metrics": ["q_error"]}
 # The class and its step sizes, the MDPs, and the arguments of `run`.
-STUDIES = [
-    (jt.QLearning, (0.05, 0.1, 0.2), 128, {"steps": 100_000, "seeds": 8, "records": 100}),
-    (jt.QLearning, np.linspace(0.01, 1, 100), 1, {"steps": 100_000, "seeds": 16, "records": 100}),
-    (jt.CPI, (0.1, 0.3), 2000, {"steps": 50, "records": 50}),
-]
+STUDIES = {
+    "mdps": (jt.QLearning, (0.05, 0.1, 0.2), 256, {"steps": 50_000, "seeds": 8}),
+    "grid": (jt.QLearning, np.linspace(0.01, 1, 100), 1, {"steps": 100_000, "seeds": 24}),
+    "records": (jt.CPI, (0.1, 0.3), 500, {"steps": 50}),
+}
 
 
 def time_ratio(kind, step_sizes, count, options, store):
-    key, options = jax.random.key(0), options | {"metrics": ["q_error"]}
+    key, options = jax.random.key(0), options | RECORDS
     mdps = jt.envs.garnet(key, **SIZES, batch=count)
 
     def runs():
@@ -73,13 +74,13 @@ def main(parts):
             few, many = (peak_bytes(n, Path(folder, f"{n}.zarr")) for n in (10_000, 100_000))
             print(f"\n{many / few:.2f} times as much; at most {MOST_GROWTH} is required\n")
             met &= many <= min(MOST_GROWTH * few, MOST_BYTES)
-        if "time" in parts:
+        if studies := [study for name, study in STUDIES.items() if name in parts]:
             titles = ["configs x MDPs x seeds", "`run`", "`sweep`", f"ratio (at most {MOST_TIME})"]
             harness.print_row(titles, header=True)
-            met &= max(time_ratio(*x, Path(folder, "timed.zarr")) for x in STUDIES) <= MOST_TIME
+            met &= max(time_ratio(*x, Path(folder, "timed.zarr")) for x in studies) <= MOST_TIME
     print("\n" + harness.machine("zarr", "xarray"))
     return 0 if met else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:] or ["time", "memory"]))
+    sys.exit(main(sys.argv[1:] or ["memory", *STUDIES]))

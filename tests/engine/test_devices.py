@@ -6,10 +6,11 @@ import sys
 from unittest import mock
 
 import numpy as np
+import pytest
 
 import jaxrl_tab as jt
 from jaxrl_tab.engine.jobs import Job
-from tests.study.toys import KEY, Noisy, garnets
+from tests.study.toys import Noisy, garnets, study
 
 
 def position(_member, _shared, index):
@@ -18,8 +19,7 @@ def position(_member, _shared, index):
 
 def results():
     mdps = garnets(7)
-    out = jt.run(Noisy(0.5), mdps, KEY, steps=20, seeds=3, records=2, metrics="v_error")
-    return {"v": jt.solve(mdps, tol=1e-10).v, "error": out.metrics["v_error"]}
+    return {"v": jt.solve(mdps, tol=1e-10).v, "error": study(mdps, Noisy(0.5), chunk_size=None)["v_error"].values}
 
 
 def on_four_devices(path):
@@ -32,6 +32,7 @@ def on_four_devices(path):
     np.savez(path, shards=[shards[i] for i in range(4)], **results(), **shared)
 
 
+@pytest.mark.slow
 def test_four_devices_share_the_members_and_agree_with_one(tmp_path):
     script = "import sys, tests.engine.test_devices as t; t.on_four_devices(sys.argv[1])"
     flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=4", "JAX_PLATFORMS": "cpu"}

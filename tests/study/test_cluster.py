@@ -2,6 +2,7 @@
 
 import os
 import signal
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +31,10 @@ def client():
         yield client
 
 
+def state_itself(_mdp, state):
+    return state
+
+
 def test_workers_give_the_bits_of_one_process(client, tmp_path, computed):
     assert_finished(study(client=client, store=tmp_path))
     assert_finished(study(garnets(6), client=client))
@@ -48,6 +53,19 @@ def test_float64_and_closures_reach_the_workers(client):
     metrics = {"third": lambda *_: third, "pid": lambda *_: jnp.asarray(os.getpid())}
     found = study(garnets(2), Noisy(0.5), client=client, metrics=metrics)
     assert (found["third"] == 1 / 3).all() and (found["pid"] != os.getpid()).all()
+
+
+def test_a_class_whose_constant_changes_is_compiled_again(client):
+    class Constant(NamedTuple):
+        def init(self, mdp, key):
+            return jnp.asarray(value)
+
+        def step(self, mdp, state, key):
+            return state
+
+    for value in (1.0, 2.0):
+        found = study(garnets(2), Constant(), client=client, metrics={"m": state_itself})
+        assert (found["m"] == value).all()
 
 
 def test_an_error_on_a_worker_loses_only_its_chunks(client):

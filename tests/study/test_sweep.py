@@ -34,6 +34,15 @@ def test_configurations_are_selected_by_name_and_value():
     np.testing.assert_allclose(change["estimate"], expected, atol=1e-14)
 
 
+def test_selection_needs_no_order_and_no_grid():
+    swept = {"z": Noisy(jt.grid(0.5, 0.25), jt.grid(0.1, 0.0)), "a": Noisy(jt.grid(0.25, 0.5))}
+    data = study(algorithms=swept)["v_error"]
+    np.testing.assert_array_equal(data.sel(algorithm="a", rate=0.25, noise=0.1), undisturbed()[0])
+    np.testing.assert_array_equal(data.sel(algorithm="z", rate=0.5), undisturbed()[1:])
+    plain = study(algorithms={"z": Noisy(0.25), "a": Noisy(0.5)})["v_error"]
+    np.testing.assert_array_equal(plain.sel(algorithm="a"), undisturbed()[1])
+
+
 def test_numbers_share_one_compilation():
     def traces(rates):
         seen = []

@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
 from typing import Any, TypeVar
 
+from jaxrl_tab.engine.jobs import cached_job
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.precision import float64
 
@@ -84,5 +85,10 @@ def _call(function: bytes, arguments: bytes) -> Any:
         return _unpacked(function)(*pickle.loads(arguments))
 
 
-# A worker keeps the function, because a new copy of a closure would be compiled again.
-_unpacked = functools.lru_cache(maxsize=4)(pickle.loads)
+@functools.lru_cache(maxsize=4)
+def _unpacked(function: bytes) -> Any:
+    """A worker keeps the function, because a new copy of a closure would be compiled again."""
+    if b"_make_skeleton_class" in function:
+        # A class from a notebook is updated in place, so its compiled code may be out of date.
+        cached_job.cache_clear()
+    return pickle.loads(function)

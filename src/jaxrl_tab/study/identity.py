@@ -1,5 +1,6 @@
 """What makes two studies the same, as JSON, and words for how two differ."""
 
+import dataclasses
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -43,9 +44,11 @@ def is_ours(value: Any) -> bool:
     """Whether `value` is made of data and the library's classes, with no code of a user's."""
     if value is None or is_plain(value) or isinstance(value, np.ndarray | np.generic | jax.Array):
         return True
-    kind = type(value)
-    own_class = kind.__module__.startswith("jaxrl_tab.") or kind in (dict, list, tuple)
-    return own_class and all(map(is_ours, parts(value).values()))
+    kind, fields = type(value), parts(value)
+    # The state of a class that has no fields could not be described.
+    described = dataclasses.is_dataclass(value) or isinstance(value, tuple)
+    own_class = described and kind.__module__.startswith("jaxrl_tab.")
+    return (own_class or kind in (dict, list, tuple)) and all(map(is_ours, fields.values()))
 
 
 def code_of(jobs: tuple[Job, ...]) -> str:

@@ -37,7 +37,7 @@ class Runner:
     engine_settings: dict[str, Any]
     _made: tuple[Any, Any] = (None, None)
 
-    @property
+    @functools.cached_property
     def key(self) -> Array:
         """The study's key."""
         return jax.random.wrap_key_data(self.key_data, impl=self.key_kind)

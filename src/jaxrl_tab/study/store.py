@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     import xarray
 
 _FILE_BYTES = 2**20
-_LEAST_BLOCK = (1, 64, 4)  # A small first study may be extended, and should not get tiny files.
+_SPARE = 16  # A small study may be extended, so its files have room for 1/16 of that.
 _WAITING_BYTES = 2**24
-_WAIT_FACTOR = 30  # Results wait for this many times as long as the last write took...
+_WAIT_FACTOR = 50  # Results wait for this many times as long as the last write took...
 _WAIT_SECONDS = 10.0  # ... or for this long.
 _LOADED_BYTES = 2**25
 
@@ -130,7 +130,7 @@ def _create(path: Path, layout: Layout) -> None:
             name,
             shape=values.shape,
             dtype=str if text else values.dtype,
-            chunks=(len(values) if text else 2**14,),
+            chunks=(max(len(values), 1024 * (not text)),),
             dimension_names=[dimension],
         )
         array[:] = np.array([str(x) for x in values], object) if text else values
@@ -149,8 +149,9 @@ def _block(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     """The part of an array in one file: whole runs, by seed, then by MDP, then by configuration."""
     room, block = _FILE_BYTES // (itemsize * max(math.prod(shape[3:]), 1)), [1, 1, 1]
     for axis in (2, 1, 0):
-        block[axis] = max(min(max(shape[axis], _LEAST_BLOCK[axis]), room), 1)
+        block[axis] = max(min(shape[axis], room), 1)
         room //= block[axis]
+    block[1] *= max(room // _SPARE, 1)
     return (*block, *(max(size, 1) for size in shape[3:]))
 
 
