@@ -85,7 +85,7 @@ class Job:
                     return lowered.compile(one_kernel.COMPILER_OPTIONS)
         options = {}
         if getattr(self.kernel.function, "fuses_loops", False):
-            return self._lower(chunk, operator.call).compile(one_kernel.COMPILER_OPTIONS)
+            return self._lower(chunk, operator.call).compile(one_kernel.SAMPLING_OPTIONS)
         if self.kernel.strategy == "map" and self.footprint < _SPLIT_BYTES:
             options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
         return self._lower(chunk, operator.call).compile(options)

@@ -9,12 +9,20 @@ from typing import Any
 
 import jax
 import jax.extend
+import jax.numpy as jnp
 from jax.experimental import xla_metadata
 
 NEEDED = jax.__version_info__ < (0, 12)
 
-# Keeps XLA from handing products and sums to a library, which such a kernel could not call.
-COMPILER_OPTIONS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,dot-library-rewriter"}
+# Keeps XLA from handing products and sums to a library, which such a kernel could not call, and
+# from replacing one of its inputs by a constant.
+_HARMFUL_PASSES = "cpu-parallel-task-assigner,dot-library-rewriter,constant_folding"
+COMPILER_OPTIONS = {"xla_disable_hlo_passes": _HARMFUL_PASSES}
+# Wider vectors halve the cost of random bits, and a short sum is faster in one loop than in a tree.
+SAMPLING_OPTIONS = {
+    "xla_disable_hlo_passes": f"{_HARMFUL_PASSES},tree_reduction_rewriter",
+    "xla_cpu_prefer_vector_width": 512,
+}
 
 _MARK = {"xla_cpu_small_call": "true", "inlineable": "false"}
 _NEEDS_RUNTIME = re.compile(
@@ -31,19 +39,24 @@ def is_possible(lowered: Any) -> bool:
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """`function(*arguments)`, marked as one call that XLA must keep whole."""
-    return _marked(jax.jit(function), arguments)
+    """`function(*arguments)` as one kernel, unless it has an operation that only the runtime can do.
 
-
-def call_if_possible(function: Callable[..., Any], *arguments: Any) -> Any:
-    """`call`, unless the function has an operation that only XLA's runtime can do.
-
-    The member function that uses it must have a true `fuses_loops`, to get `COMPILER_OPTIONS`.
+    The program must be compiled with the options above. A member function of the engine gets
+    `SAMPLING_OPTIONS` by having a true `fuses_loops`.
     """
-    jitted = jax.jit(function)
-    if _needs_runtime(jitted.trace(*arguments).jaxpr.jaxpr):
-        return jitted(*arguments)
-    return _marked(jitted, arguments)
+    closed, results = jax.make_jaxpr(function, return_shape=True)(*arguments)
+
+    def whole(*inputs: Any) -> Any:
+        # XLA aborts on a kernel with an input that it has found no use for, so read them all.
+        firsts = [jnp.ravel(x)[:1] for x in jax.tree.leaves(inputs)]
+        return jax.core.eval_jaxpr(closed.jaxpr, *inputs), firsts
+
+    inputs = closed.consts, *jax.tree.leaves(arguments)
+    if _needs_runtime(closed.jaxpr):
+        flat = jax.core.eval_jaxpr(closed.jaxpr, *inputs)
+    else:
+        flat = jax.lax.optimization_barrier(_marked(jax.jit(whole), inputs))[0]
+    return jax.tree.structure(results).unflatten(flat)
 
 
 def _marked(jitted: Any, arguments: tuple[Any, ...]) -> Any:

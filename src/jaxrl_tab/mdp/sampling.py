@@ -1,6 +1,6 @@
 """Sampled outcomes of one model, from tables that are built once."""
 
-import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,11 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.experimental import xla_metadata
 
-from jaxrl_tab.mdp.layouts import Outcomes, all_outcomes
+from jaxrl_tab.mdp.layouts import UNROLLED, Dense, Outcomes, all_outcomes
 from jaxrl_tab.mdp.model import MDP
 
 _SCANNED = 64  # Up to this many outcomes, comparing with all is faster than bisecting.
+_HEAVY_BYTES = 2**18
 
 
 class Sample(NamedTuple):
@@ -24,32 +26,54 @@ class Sample(NamedTuple):
     terminated: Array
 
 
+class Tables(NamedTuple):
+    """A model's outcomes in one flat list, with the last ticket that falls to each.
+
+    A ticket is a uniform whole number below 2**31, so a chance is met to within 5e-10.
+    """
+
+    tickets: Array  # [s * a, k]
+    extra_tickets: Array | None  # within each pair's run of the overflow list
+    extra_bounds: Array | None  # [s * a + 1]
+    next_states: Array | None  # `None` if outcome `k` leads to state `k`
+    rewards: Array | None
+    ends: Array | None
+    over: Array | None  # [s * a]: the pairs with no outcome, which are those of terminal states
+
+    @classmethod
+    def of(cls, mdp: MDP) -> "Tables":
+        """The tables of one model."""
+        regular, extra = mdp.transitions.outcomes()
+        pairs, outcomes = mdp.num_states * mdp.num_actions, all_outcomes(mdp.transitions)
+        sums = _running_sums(_chances(regular).reshape(pairs, -1))
+        totals, extra_tickets, bounds = sums[:, -1], None, None
+        if extra is not None:
+            pair = extra.state * mdp.num_actions + extra.action
+            running = totals[pair] + _cumsum_by_run(pair, _chances(extra))
+            bounds = jnp.searchsorted(pair, jnp.arange(pairs + 1, dtype=pair.dtype))
+            totals = totals.at[pair].max(running)
+            extra_tickets = _last_tickets(running, totals[pair])
+        return cls(
+            _last_tickets(sums, totals[:, None]),
+            extra_tickets,
+            bounds,
+            None if isinstance(mdp.transitions, Dense) else outcomes.next_state,
+            outcomes.rewards,
+            *((None, None) if outcomes.ending is None else (outcomes.ending > 0, totals == 0)),
+        )
+
+
 class Sampler(NamedTuple):
-    """Cumulative probabilities of a model's outcomes. Build it with `Sampler.of(mdp)`."""
+    """Draws the outcomes of one model. Build it with `Sampler.of(mdp)`."""
 
     mdp: MDP
-    outcomes: Outcomes
-    cumulative: Array  # [s * a, k]
-    totals: Array  # [s * a]
-    extra_cumulative: Array | None  # within each pair's run of the overflow list
-    extra_bounds: Array | None  # [s * a + 1]
+    tables: Tables
 
     @classmethod
     def of(cls, mdp: MDP) -> "Sampler":
-        """The tables for one model."""
+        """Build the tables of one model."""
         mdp.require_single("Sampler.of")
-        regular, extra = mdp.transitions.outcomes()
-        pairs = mdp.num_states * mdp.num_actions
-        cumulative = running_sums(_chances(regular).reshape(pairs, -1))
-        outcomes, totals = all_outcomes(mdp.transitions), cumulative[:, -1]
-        if extra is None:
-            return cls(mdp, outcomes, _shares(cumulative, totals[:, None]), totals, None, None)
-        pair = extra.state * mdp.num_actions + extra.action
-        running = totals[pair] + _cumsum_by_run(pair, _chances(extra))
-        bounds = jnp.searchsorted(pair, jnp.arange(pairs + 1, dtype=pair.dtype))
-        totals = totals.at[pair].max(running)
-        cumulative, running = _shares(cumulative, totals[:, None]), _shares(running, totals[pair])
-        return cls(mdp, outcomes, cumulative, totals, running, bounds)
+        return cls(mdp, _tables(mdp.astype(mdp.dtype)))
 
     @property
     def num_levels(self) -> int:
@@ -62,30 +86,31 @@ class Sampler(NamedTuple):
 
     def outcome(self, state: Array, action: Array, levels: Any) -> Sample:
         """`sample`, with its `num_levels` random numbers drawn ahead by `draw_levels`."""
-        mdp, outcomes = self.mdp, self.outcomes
-        pair = state * mdp.num_actions + action
-        index = self._locate(pair, levels[0])
-        if outcomes.rewards is None:
+        mdp, tables = self
+        pair, ticket = state * mdp.num_actions + action, _ticket(levels[0])
+        column = _holder(tables.tickets, pair, ticket)
+        index = self._with_overflow(pair, ticket, pair * tables.tickets.shape[1] + column)
+        if tables.rewards is None:
             reward = entry_at(mdp.reward_table, (action, state))
         else:
-            reward = entry_at(outcomes.rewards, index)
+            reward = entry_at(tables.rewards, index)
         reward = _with_noise(mdp, reward, state, action, levels[-1])
-        next_state = entry_at(outcomes.next_state, index)
-        if outcomes.ending is None:
+        next_state = column if tables.next_states is None else entry_at(tables.next_states, index)
+        if tables.ends is None or tables.over is None:
             return Sample(next_state, reward, jnp.array(False))
-        over, ends = entry_at(self.totals, pair) == 0, entry_at(outcomes.ending, index) > 0
+        over, ends = entry_at(tables.over, pair), entry_at(tables.ends, index)
         next_state = jnp.where(over, state, next_state).astype(jnp.int32)
         return Sample(next_state, jnp.where(over, 0, reward), ends | over)
 
-    def _locate(self, pair: Array, level: Array) -> Array:
-        """The first outcome of `pair` whose cumulative probability reaches `level`."""
-        width = self.cumulative.shape[1]
-        regular = pair * width + first_reaching(self.cumulative, pair, level)
-        running, bounds = self.extra_cumulative, self.extra_bounds
-        if running is None or bounds is None:
+    def _with_overflow(self, pair: Array, ticket: Array, regular: Array) -> Array:
+        tickets, extra, bounds = self.tables[:3]
+        if extra is None or bounds is None:
             return regular
-        extra = _bisect(running, bounds[pair], bounds[pair + 1] - 1, level, len(running))
-        return jnp.where(level <= self.cumulative[pair, -1], regular, self.cumulative.size + extra)
+        found = _bisect(extra, bounds[pair], bounds[pair + 1] - 1, ticket, len(extra))
+        return jnp.where(ticket <= tickets[pair, -1], regular, tickets.size + found)
+
+
+_tables = jax.jit(Tables.of)
 
 
 def draw_words(key: Array, shape: tuple[int, ...]) -> Array:
@@ -123,38 +148,61 @@ def _as_levels(words: Array, dtype: Any) -> Array:
 
 def chooser(probs: Array) -> Callable[[Array, Array], Array]:
     """The function from a row of `probs` and a uniform level to a column drawn from that row."""
-    cumulative = running_sums(probs)
-    return functools.partial(first_reaching, _shares(cumulative, cumulative[:, -1:]))
+    sums = _running_sums(probs)
+    tickets = _last_tickets(sums, sums[:, -1:])
+    return lambda row, level: _holder(tickets, row, _ticket(level))
 
 
-def _shares(sums: Array, totals: Array) -> Array:
-    """Running sums that end in exactly 1, so no level lands on an outcome of probability 0."""
-    return jnp.where(sums >= totals, 1, sums / totals)
+def _ticket(level: Array) -> Array:
+    return (level * 2.0**31).astype(jnp.int32)
 
 
-def running_sums(chances: Array) -> Array:
-    """Cumulative sums along the last axis, which rise only at a chance above 0."""
+def _last_tickets(sums: Array, totals: Array) -> Array:
+    """An outcome of probability 0 has the ticket of the one before it, and so gets none."""
+    shares = jnp.where(sums >= totals, 1, sums / totals)
+    return (jnp.ceil(shares * 2.0**31).astype(jnp.uint32) - 1).astype(jnp.int32)
+
+
+def _running_sums(chances: Array) -> Array:
+    """Cumulative sums along the rows, which rise only at a chance above 0."""
+    rows, width = chances.shape
+    if width <= UNROLLED:
+        return jnp.stack(list(itertools.accumulate(chances.T)), 1)
+    if width <= rows:
+        return lax.scan(lambda total, x: (total + x,) * 2, jnp.zeros_like(chances[:, 0]), chances.T)[1].T
     # `cumsum` adds in a tree, so its rounding can leave a step where the chance is 0.
-    return lax.cummax(jnp.where(chances > 0, chances.cumsum(-1), 0), chances.ndim - 1)
+    return lax.cummax(jnp.where(chances > 0, chances.cumsum(-1), 0), 1)
 
 
 def entry_at(table: Array, index: Any) -> Array:
     """`table[index]` for an index that is known to be in range."""
-    return table.at[unsigned(index)].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    # XLA need not clamp an unsigned index from below, which a chain of lookups would wait for.
+    index = jax.tree.map(lambda i: i.astype(jnp.uint32) if isinstance(i, Array) else i, index)
+
+    def read() -> Array:
+        return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    single = all(jnp.ndim(i) == 0 for i in jax.tree.leaves(index))
+    if single and table.size * table.dtype.itemsize >= _HEAVY_BYTES and jax.default_backend() == "cpu":
+        return _out_of_line(read)
+    return read()
 
 
-def unsigned(index: Any) -> Any:
-    """Indices that XLA need not clamp from below, which a chain of lookups would wait for."""
-    return jax.tree.map(lambda i: i.astype(jnp.uint32) if isinstance(i, Array) else i, index)
+def _out_of_line(read: Callable[[], Array]) -> Array:
+    """Newer XLA makes no single kernel of a loop in which it sees two reads of large arrays."""
+    if not hasattr(xla_metadata, "xla_metadata_call"):
+        return read()
+    entry: Array = xla_metadata.xla_metadata_call(read, inlineable="false")()
+    return entry
 
 
-def first_reaching(cumulative: Array, row: Array, level: Array) -> Array:
-    """The first column at which a row of running sums reaches `level`, or else the last."""
-    width = cumulative.shape[1]
+def _holder(tickets: Array, row: Array, ticket: Array) -> Array:
+    """The first column of a row whose last ticket is not below `ticket`, or else the last."""
+    width = tickets.shape[1]
     if width <= _SCANNED:
-        return (entry_at(cumulative, row)[:-1] < level).sum(dtype=jnp.int32)
+        return (entry_at(tickets, row)[:-1] < ticket).sum(dtype=jnp.int32)
     first = row * width
-    return _bisect(cumulative.ravel(), first, first + width - 1, level, width) - first
+    return _bisect(tickets.ravel(), first, first + width - 1, ticket, width) - first
 
 
 def _bisect(rising: Array, low: Array, high: Array, level: Array, longest: int) -> Array:

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl_tab.algorithms.learning.arrays import repeat
-from jaxrl_tab.algorithms.learning.sources import Source
-from jaxrl_tab.mdp import MDP
-from jaxrl_tab.mdp.sampling import entry_at
+from jaxrl_tab.algorithms.learning.base import Learner
+from jaxrl_tab.mdp import MDP, Sampler
+from jaxrl_tab.mdp.sampling import Tables, entry_at
 
 LONGEST_EPISODE = 2**24
 _BLOCK_STEPS = 256
@@ -27,17 +27,18 @@ class Stepper(NamedTuple):
     finish: Callable[[Any], Any] = lambda state: state
 
     @classmethod
-    def of(cls, algo: Any, mdp: MDP) -> "Stepper":
+    def of(cls, algo: Any, mdp: MDP, sampling: Tables | None) -> "Stepper":
         """Use `noise` and `advance` where the algorithm has them, and else `bind` or `step`."""
 
         def init(key: Array) -> Any:
             return algo.init(mdp, key)
 
+        if isinstance(algo, Learner):
+            source = algo.bind(mdp, sampling and Sampler(mdp, sampling))
+            return cls(source.init, source.noise, source.advance, source.finish)
         if has_parts(algo):
             return cls(init, algo.noise, lambda *now: (algo.advance(mdp, *now), None))
         step = algo.bind(mdp) if hasattr(algo, "bind") else lambda *now: algo.step(mdp, *now)
-        if isinstance(step, Source):
-            return cls(step.init, step.noise, step.advance, step.finish)
         return cls(init, None, lambda *now: (step(*now), None))
 
 

@@ -11,6 +11,7 @@ from jaxrl_tab import engine
 from jaxrl_tab.algorithms.learning.tallies import Total
 from jaxrl_tab.engine import one_kernel
 from jaxrl_tab.errors import InputError
+from jaxrl_tab.mdp.sampling import Tables
 from jaxrl_tab.running.divergence import has_diverged, value_size
 from jaxrl_tab.running.leaves import split_numbers, with_numbers
 from jaxrl_tab.running.loops import Loop, Progress, Stepper
@@ -38,14 +39,16 @@ class Outline:
 
 @dataclasses.dataclass(frozen=True)
 class References:
-    """What the metrics need of one MDP, whatever the seed."""
+    """What the runs on one MDP share: the metrics' references, and maybe its sampling tables."""
 
     outline: Outline
     metrics: Metrics
+    sampling: bool
 
     def __call__(self, member: Any, numbers: Any, _index: Any) -> Any:
         mdp, tables = member
-        return self.metrics.references(self.outline.filled(numbers, tables), mdp)
+        references = self.metrics.references(self.outline.filled(numbers, tables), mdp)
+        return references, Tables.of(mdp) if self.sampling else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,11 +63,11 @@ class Run:
     fuses_loops: bool
 
     def __call__(self, member: Any, shared: Any, index: tuple[Array, ...]) -> Any:
-        (mdp, tables, (exact, own)), (numbers, key, marks, first) = member, shared
+        (mdp, tables, (exact, own), sampling), (numbers, key, marks, first) = member, shared
         algo = self.outline.filled(numbers, tables)
         position = jnp.ravel_multi_index(index[:-1], self.batch, mode="clip") if self.batch else 0
         key = engine.run_key(key, first[0] + jnp.uint32(position), first[1] + jnp.uint32(index[-1]))
-        stepper, tallies = Stepper.of(algo, mdp), self.metrics.tallies(algo)
+        stepper, tallies = Stepper.of(algo, mdp, sampling), self.metrics.tallies(algo)
 
         def tally(totals: dict[str, Total], seen: Any, state: Any) -> dict[str, Total]:
             if tallies and seen is None:
@@ -95,7 +98,7 @@ class Run:
             return lax.cond(now.time < mark, lambda x: loop.by_steps(x, 1), lambda x: x, now)  # type: ignore[no-any-return]
         onward = loop.to_episode if self.by_episode else loop.to_step
         return (
-            one_kernel.call_if_possible(onward, now, mark)
+            one_kernel.call(onward, now, mark)
             if self.fuses_loops
             else onward(now, mark)
         )  # type: ignore[no-any-return]

@@ -25,6 +25,7 @@ from jaxrl_tab.running.metrics import Metrics
 from jaxrl_tab.solving.request import joined
 
 _RUNS_BEFORE_TRIAL = 32
+_SHARED_OUTCOMES = 2**15  # From this size, the seeds of a model share its sampling tables.
 
 
 class RunResult(NamedTuple):
@@ -95,11 +96,12 @@ def run(
         algo.require_episodes(mdp, "episodes= waits for the end of each episode")
     outline, numbers = Outline.split(algo, {name: table for name, (table, _) in own.items()})
     labels, (mdp, tables, batch) = mdp.labels, _joined(mdp, own)
-    references: Any = {}, {}
-    if asked.need_references(algo):
-        work = 200.0 * mdp.transition_size
-        exact = References(outline, asked)
-        references = engine.map_members(exact, (mdp, tables), numbers, batch, work=work)
+    references, sampling = ({}, {}), None  # type: tuple[Any, Any]
+    shares = isinstance(algo, Learner) and algo.source_kind.samples and seeds > 1
+    shares &= mdp.transition_size >= _SHARED_OUTCOMES
+    if shares or asked.need_references(algo):
+        exact, work = References(outline, asked, shares), 200.0 * mdp.transition_size
+        references, sampling = engine.map_members(exact, (mdp, tables), numbers, batch, work=work)
         _require_finite(references, labels, len(batch), asked.undiscounted)
     traced = is_traced(mdp, tables, key, numbers)
     samples = isinstance(algo, Learner) or has_parts(algo)
@@ -114,7 +116,7 @@ def run(
     launch = functools.partial(
         engine.map_members,
         member,
-        (mdp, tables, references),
+        (mdp, tables, references, sampling),
         (numbers, key, marks.astype(np.int32), first),
         (*batch, seeds),
         rank=len(batch),

@@ -20,7 +20,7 @@ from jaxrl_tab.algorithms.learning.sources import (
 )
 from jaxrl_tab.engine import checked_key
 from jaxrl_tab.errors import InputError
-from jaxrl_tab.mdp import MDP
+from jaxrl_tab.mdp import MDP, Sampler
 from jaxrl_tab.mdp.model import checked_model
 from jaxrl_tab.ops.endings import require_ending
 from jaxrl_tab.precision import caller_dtype, cast_floats
@@ -135,14 +135,17 @@ class Learner(Algorithm):
             tables["source"] = self.source.checked(mdp), 1
         return tables
 
-    def bind(self, mdp: MDP) -> Source:
+    def bind(self, mdp: MDP, sampler: Sampler | None = None) -> Source:
         """The pure `(state, key) -> state` on `mdp`, with its sampling tables built once."""
         checked_model(mdp).require_single(type(self).__name__)
-        return self.source_kind(self._prepared(mdp), mdp.astype(mdp.dtype))
+        mdp = mdp.astype(mdp.dtype)
+        return self.source_kind(self._prepared(mdp), mdp, sampler)
 
     def init(self, mdp: MDP, key: Array) -> LearnerState:
         """No experience yet, at the start of an episode."""
-        return self.bind(mdp).init(checked_key(key))
+        checked_model(mdp).require_single(type(self).__name__)
+        start: LearnerState = _init(self._prepared(mdp), mdp.astype(mdp.dtype), checked_key(key))
+        return start
 
     def step(self, mdp: MDP, state: LearnerState, key: Array) -> LearnerState:
         """One transition. In a loop, `bind` is faster."""
@@ -169,6 +172,11 @@ def _as_array(leaf: Any, dtype: Any) -> Array:
     if jnp.issubdtype(kind, jnp.integer):
         return jnp.asarray(leaf, jnp.int32)
     return jnp.asarray(leaf, dtype if jnp.issubdtype(kind, jnp.floating) else None)
+
+
+@jax.jit
+def _init(learner: Learner, mdp: MDP, key: Array) -> LearnerState:
+    return learner.bind(mdp).init(key)
 
 
 @jax.jit

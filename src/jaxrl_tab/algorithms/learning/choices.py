@@ -1,13 +1,17 @@
 """From the action values of one state to the chances of its actions, and to one action."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxrl_tab.mdp.layouts import UNROLLED
+
+_WHOLE = 127  # With more actions, 31 bits would leave too few to choose evenly.
 
 
 def total(row: Array) -> Array:
@@ -56,26 +60,30 @@ def softmax(row: Array, allowed: Array, temperature: Array) -> Array:
 
 def draw(weights: Array, level: Array) -> Array:
     """An action in proportion to `weights`, for a uniform `level` in (0, 1)."""
-    if len(weights) > UNROLLED:
-        sums = jnp.where(weights > 0, weights.cumsum(), 0)
-        return jnp.argmax(sums >= level * sums.max()).astype(jnp.int32)
-    running = [weights[0]]
-    for weight in weights[1:]:
-        running.append(running[-1] + weight)
-    mark = level * running[-1]
-    return sum(((x < mark).astype(jnp.int32) for x in running[:-1]), jnp.int32(0))
+    running = _running(weights)
+    return _count_below(running, level * running[-1])
 
 
 def draw_flagged(flags: Array, level: Array) -> Array:
     """One of the flagged actions, each with the same chance."""
-    if len(flags) > UNROLLED:
+    if len(flags) > _WHOLE:
         return draw(flags.astype(level.dtype), level)
     # Whole numbers halve the wait of `draw`, which the next step cannot start without.
-    running = [flags[0].astype(jnp.int32)]
-    for flag in flags[1:]:
-        running.append(running[-1] + flag)
-    rank = ((level * 2**26).astype(jnp.int32) * running[-1]) >> 26
-    return sum(((x <= rank).astype(jnp.int32) for x in running[:-1]), jnp.int32(0))
+    running, bits = _running(flags.astype(jnp.int32)), 31 - len(flags).bit_length()
+    return _count_below(running, (((level * 2**bits).astype(jnp.int32) * running[-1]) >> bits) + 1)
+
+
+def _running(weights: Array) -> Any:
+    """Sums from the left, one term at a time, so that they rise only at a weight above 0."""
+    if len(weights) <= UNROLLED:
+        return list(itertools.accumulate(weights))
+    return lax.scan(lambda sum_, x: (sum_ + x,) * 2, jnp.zeros((), weights.dtype), weights)[1]
+
+
+def _count_below(running: Any, mark: Array) -> Array:
+    if len(running) > UNROLLED:
+        return (running[:-1] < mark).sum(dtype=jnp.int32)  # type: ignore[no-any-return]
+    return sum(((x < mark).astype(jnp.int32) for x in running[:-1]), jnp.int32(0))
 
 
 def draw_epsilon_greedy(

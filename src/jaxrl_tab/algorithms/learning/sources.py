@@ -37,8 +37,12 @@ class LearnerState(NamedTuple):
 class Source:
     """The step of one learner on one model: `finish(advance(state, noise(key)))`."""
 
-    def __init__(self, learner: Any, mdp: MDP) -> None:
+    samples = True  # whether it draws outcomes from the model
+
+    def __init__(self, learner: Any, mdp: MDP, sampler: Sampler | None) -> None:
         self.learner, self.task, self.mdp = learner, learner.task(mdp), mdp
+        if self.samples:
+            self.sampler = sampler or Sampler.of(mdp)
 
     def __call__(self, state: LearnerState, key: Array) -> LearnerState:
         return self.finish(self.advance(state, self.noise(key))[0])
@@ -76,9 +80,9 @@ def _after(episode: Episode, seen: Transition, position: Array, action: Any) -> 
 class Trajectory(Source):
     """The learner acts, and starts again from `mdp.initial` when an episode is over."""
 
-    def __init__(self, learner: Any, mdp: MDP) -> None:
-        super().__init__(learner, mdp)
-        self.sampler, self.choose_start = Sampler.of(mdp), chooser(mdp.initial[None])
+    def __init__(self, learner: Any, mdp: MDP, sampler: Sampler | None) -> None:
+        super().__init__(learner, mdp, sampler)
+        self.choose_start = chooser(mdp.initial[None])
 
     def init(self, key: Array) -> LearnerState:
         state = super().init(key)
@@ -88,32 +92,36 @@ class Trajectory(Source):
         return state._replace(episode=state.episode._replace(position=position, action=action))
 
     def noise(self, key: Array) -> Any:
-        # Each use has its own place in the list, so that two learners share what they can.
-        return few_levels(key, 8, self.task.dtype), key
+        levels = few_levels(key, 6, self.task.dtype)
+        ahead = levels[4:] if self.learner.looks_ahead else None
+        return levels[:2], levels[2 : 2 + self.sampler.num_levels], ahead, key
 
     def advance(self, state: LearnerState, noise: Any) -> tuple[LearnerState, Transition]:
-        (memory, episode), (levels, key) = state, noise
+        (memory, episode), (acting, moving, ahead, key) = state, noise
         learner, task, here = self.learner, self.task, episode.position
+        # These two are seldom used, and cost nothing here when they are not.
+        lucky, starting = few_levels(key, 8, task.dtype)[6:]
 
         def choose() -> Array:
-            return jnp.int32(learner.act(task, memory, here, episode.age, levels[:2]))
+            return jnp.int32(learner.act(task, memory, here, episode.age, acting))
 
         if episode.action is None:
             action = choose()
         else:
             action = lax.cond(episode.action == _UNDECIDED, choose, lambda: episode.action)
+        # XLA would otherwise work these out again for each of their readers.
         action = lax.optimization_barrier(action)
         there, reward, ended = lax.optimization_barrier(
-            self.sampler.outcome(here, action, levels[2:4])
+            self.sampler.outcome(here, action, moving)
         )
         cut = False if learner.horizon is None else (episode.age + 1 >= learner.horizon) & ~ended
         seen = Transition(here, action, reward, there, ended, jnp.asarray(cut), episode.age)
-        seen = self._looking_ahead(memory, seen, levels[6:8])
-        memory = learner.update(task, memory, seen, Luck(levels[5], key))
+        seen = self._looking_ahead(memory, seen, ahead)
+        memory = learner.update(task, memory, seen, Luck(lucky, key))
         position, chosen = there, seen.next_action
         if task.can_end or learner.horizon is not None:
             position = lax.cond(
-                seen.over, lambda: self.choose_start(jnp.int32(0), levels[4]), lambda: there
+                seen.over, lambda: self.choose_start(jnp.int32(0), starting), lambda: there
             )
             chosen = None if chosen is None else jnp.where(seen.over, _UNDECIDED, chosen)
         return LearnerState(memory, _after(episode, seen, position, chosen)), seen
@@ -121,10 +129,6 @@ class Trajectory(Source):
 
 class Generative(Source):
     """Each step samples one outcome of every allowed pair."""
-
-    def __init__(self, learner: Any, mdp: MDP) -> None:
-        super().__init__(learner, mdp)
-        self.sampler = Sampler.of(mdp)
 
     def noise(self, key: Array) -> Array:
         return key
@@ -150,6 +154,8 @@ class Generative(Source):
 
 class Logged(Source):
     """Each step reads the next row of a log. After the last comes the first."""
+
+    samples = False
 
     def noise(self, key: Array) -> Any:
         return few_levels(key, 3, self.task.dtype), key
