@@ -98,6 +98,11 @@ class Learner(Algorithm):
         pairs = mdp.num_states * mdp.num_actions if self.source_kind is Generative else 1
         return 50.0 * pairs
 
+    @property
+    def needs_luck(self) -> bool:
+        """Whether `update` reads its `luck`, which is otherwise not drawn and may be `None`."""
+        return True
+
     def task(self, mdp: MDP) -> Task:
         """What this learner is told about the model."""
         return Task.of(mdp)

@@ -77,6 +77,16 @@ def _after(episode: Episode, seen: Transition, position: Array, action: Any) -> 
     return Episode(position, action, age, episode.number + seen.over)
 
 
+class Noise(NamedTuple):
+    """The uniform numbers of one step of a trajectory; `None` where none is needed."""
+
+    acting: list[Array]
+    moving: list[Array]
+    starting: Array | None
+    luck: Luck | None
+    ahead: list[Array] | None
+
+
 class Trajectory(Source):
     """The learner acts, and starts again from `mdp.initial` when an episode is over."""
 
@@ -92,15 +102,19 @@ class Trajectory(Source):
         return state._replace(episode=state.episode._replace(position=position, action=action))
 
     def noise(self, key: Array) -> Any:
-        levels = few_levels(key, 6, self.task.dtype)
-        ahead = levels[4:] if self.learner.looks_ahead else None
-        return levels[:2], levels[2 : 2 + self.sampler.num_levels], ahead, key
+        # Each use has its own place in the list, so that two learners share what they can.
+        levels = few_levels(key, 8, self.task.dtype)
+        return Noise(
+            levels[:2],
+            [levels[2], levels[5]][: self.sampler.num_levels],
+            levels[3] if self.task.can_end or self.learner.horizon is not None else None,
+            Luck(levels[4], key) if self.learner.needs_luck else None,
+            levels[6:] if self.learner.looks_ahead else None,
+        )
 
     def advance(self, state: LearnerState, noise: Any) -> tuple[LearnerState, Transition]:
-        (memory, episode), (acting, moving, ahead, key) = state, noise
+        (memory, episode), (acting, moving, starting, luck, ahead) = state, noise
         learner, task, here = self.learner, self.task, episode.position
-        # These two are seldom used, and cost nothing here when they are not.
-        lucky, starting = few_levels(key, 8, task.dtype)[6:]
 
         def choose() -> Array:
             return jnp.int32(learner.act(task, memory, here, episode.age, acting))
@@ -117,9 +131,9 @@ class Trajectory(Source):
         cut = False if learner.horizon is None else (episode.age + 1 >= learner.horizon) & ~ended
         seen = Transition(here, action, reward, there, ended, jnp.asarray(cut), episode.age)
         seen = self._looking_ahead(memory, seen, ahead)
-        memory = learner.update(task, memory, seen, Luck(lucky, key))
+        memory = learner.update(task, memory, seen, luck)
         position, chosen = there, seen.next_action
-        if task.can_end or learner.horizon is not None:
+        if starting is not None:
             position = lax.cond(
                 seen.over, lambda: self.choose_start(jnp.int32(0), starting), lambda: there
             )

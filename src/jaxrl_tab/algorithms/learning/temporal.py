@@ -92,8 +92,17 @@ class TemporalDifference(ValueLearner):
         return "pair" if self.double or self.swap_period is not None else None
 
     @property
+    def needs_luck(self) -> bool:
+        return self.replay is not None or (self.copies == "pair" and self.swap_period is None)
+
+    @property
     def _has_traces(self) -> bool:
         return self.lambda_ is not None and self.n == 1
+
+    def step_work(self, mdp: MDP) -> float:
+        targets = self.n * (1 if self.replay is None else self.replay.batch_size)
+        traces = mdp.num_states * mdp.num_actions * self._has_traces
+        return super().step_work(mdp) * targets + traces
 
     def start(self, task: Task, key: Array) -> Learned:
         memory = super().start(task, key)

@@ -83,6 +83,10 @@ class ValueLearner(Learner):
         return True
 
     @property
+    def needs_luck(self) -> bool:
+        return False
+
+    @property
     def copies(self) -> str | None:
         """`"target"` or `"pair"`, if it keeps two copies of its values."""
         return None
@@ -128,6 +132,9 @@ class ValueLearner(Learner):
             if log is None and self.fixed_behaviour() is None and type(rate) is float and not rate:
                 raise self._refusal("a behaviour that never explores cannot cover another policy")
         return tables
+
+    def step_work(self, mdp: MDP) -> float:
+        return super().step_work(mdp) * (1 if self.function is None else 20)
 
     def values(self, task: Task) -> Table:
         """The means to read and move its values."""
