@@ -66,7 +66,15 @@ from jaxrl_tab.io import (
     to_gymnasium,
 )
 from jaxrl_tab.mdp import MDP, Labels, Sampler, stack, uniform_policy
-from jaxrl_tab.running import RunResult, Trajectories, run, simulate
+from jaxrl_tab.running import (
+    OffPolicyEstimate,
+    RunResult,
+    Trajectories,
+    fit,
+    off_policy_value,
+    run,
+    simulate,
+)
 from jaxrl_tab.solving import ConvergenceError, Solution, evaluate, solve
 from jaxrl_tab.study import SweepError, family, open_study, plot, read_study, stats, sweep
 from jaxrl_tab.version import __version__ as __version__
@@ -105,6 +113,7 @@ __all__ = [
     "MonteCarloControl",
     "NaturalPolicyGradient",
     "Network",
+    "OffPolicyEstimate",
     "OptimisticQLearning",
     "PolicyEvaluation",
     "PolicyGradient",
@@ -136,6 +145,7 @@ __all__ = [
     "evaluate",
     "family",
     "features",
+    "fit",
     "from_function",
     "from_gymnasium",
     "from_pandas",
@@ -145,6 +155,7 @@ __all__ = [
     "grid",
     "load",
     "mismatch_coefficient",
+    "off_policy_value",
     "open_study",
     "ops",
     "plot",

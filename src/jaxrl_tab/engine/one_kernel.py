@@ -24,6 +24,7 @@ SAMPLING_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,
 }
 
+_LIBRARY_SIZE = 1024
 _MARK = {"xla_cpu_small_call": "true", "inlineable": "false"}
 _NEEDS_RUNTIME = re.compile(
     r"hlo\.(custom_call|scatter|sort|fft|convolution|cholesky|triangular|rng)"
@@ -39,7 +40,7 @@ def is_possible(lowered: Any) -> bool:
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
-    """`function(*arguments)` as one kernel, unless it has an operation that only the runtime can do.
+    """`function(*arguments)` as one kernel, unless it has an operation that needs the runtime.
 
     The program must be compiled with the options above. A member function of the engine gets
     `SAMPLING_OPTIONS` by having a true `fuses_loops`.
@@ -69,5 +70,15 @@ def _marked(jitted: Any, arguments: tuple[Any, ...]) -> Any:
 
 
 def _needs_runtime(jaxpr: Any) -> bool:
-    own = any(_RUNTIME_PRIMITIVE.match(equation.primitive.name) for equation in jaxpr.eqns)
+    own = any(
+        _RUNTIME_PRIMITIVE.match(x.primitive.name) or _is_large_product(x) for x in jaxpr.eqns
+    )
     return own or any(map(_needs_runtime, jax.extend.core.subjaxprs(jaxpr)))
+
+
+def _is_large_product(equation: Any) -> bool:
+    """Whether it is a product of matrices that the runtime's library does faster."""
+    if equation.primitive.name != "dot_general":
+        return False
+    sizes = [x.aval.size for x in (*equation.invars, *equation.outvars)]
+    return min(sizes) >= _LIBRARY_SIZE  # type: ignore[no-any-return]

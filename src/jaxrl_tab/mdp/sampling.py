@@ -88,7 +88,7 @@ class Sampler(NamedTuple):
         """`sample`, with its `num_levels` random numbers drawn ahead by `draw_levels`."""
         mdp, tables = self
         pair, ticket = state * mdp.num_actions + action, _ticket(levels[0])
-        column = _holder(tables.tickets, pair, ticket)
+        column = first_reaching(tables.tickets, pair, ticket)
         index = self._with_overflow(pair, ticket, pair * tables.tickets.shape[1] + column)
         if tables.rewards is None:
             reward = entry_at(mdp.reward_table, (action, state))
@@ -150,7 +150,7 @@ def chooser(probs: Array) -> Callable[[Array, Array], Array]:
     """The function from a row of `probs` and a uniform level to a column drawn from that row."""
     sums = _running_sums(probs)
     tickets = _last_tickets(sums, sums[:, -1:])
-    return lambda row, level: _holder(tickets, row, _ticket(level))
+    return lambda row, level: first_reaching(tickets, row, _ticket(level))
 
 
 def _ticket(level: Array) -> Array:
@@ -169,23 +169,33 @@ def _running_sums(chances: Array) -> Array:
     if width <= UNROLLED:
         return jnp.stack(list(itertools.accumulate(chances.T)), 1)
     if width <= rows:
-        return lax.scan(lambda total, x: (total + x,) * 2, jnp.zeros_like(chances[:, 0]), chances.T)[1].T
+        return lax.scan(
+            lambda total, x: (total + x,) * 2, jnp.zeros_like(chances[:, 0]), chances.T
+        )[1].T
     # `cumsum` adds in a tree, so its rounding can leave a step where the chance is 0.
     return lax.cummax(jnp.where(chances > 0, chances.cumsum(-1), 0), 1)
 
 
 def entry_at(table: Array, index: Any) -> Array:
     """`table[index]` for an index that is known to be in range."""
-    # XLA need not clamp an unsigned index from below, which a chain of lookups would wait for.
-    index = jax.tree.map(lambda i: i.astype(jnp.uint32) if isinstance(i, Array) else i, index)
+    index = unsigned(index)
 
     def read() -> Array:
         return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
     single = all(jnp.ndim(i) == 0 for i in jax.tree.leaves(index))
-    if single and table.size * table.dtype.itemsize >= _HEAVY_BYTES and jax.default_backend() == "cpu":
+    if (
+        single
+        and table.size * table.dtype.itemsize >= _HEAVY_BYTES
+        and jax.default_backend() == "cpu"
+    ):
         return _out_of_line(read)
     return read()
+
+
+def unsigned(index: Any) -> Any:
+    """Indices that XLA need not clamp from below, which a chain of lookups would wait for."""
+    return jax.tree.map(lambda i: i.astype(jnp.uint32) if isinstance(i, Array) else i, index)
 
 
 def _out_of_line(read: Callable[[], Array]) -> Array:
@@ -196,7 +206,7 @@ def _out_of_line(read: Callable[[], Array]) -> Array:
     return entry
 
 
-def _holder(tickets: Array, row: Array, ticket: Array) -> Array:
+def first_reaching(tickets: Array, row: Array, ticket: Array) -> Array:
     """The first column of a row whose last ticket is not below `ticket`, or else the last."""
     width = tickets.shape[1]
     if width <= _SCANNED:

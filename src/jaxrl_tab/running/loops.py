@@ -1,6 +1,7 @@
 """The loop of one run: its steps, drawn in blocks, up to each record."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -66,8 +67,10 @@ class Loop:
 
     def start(self, state: Any, totals: Any) -> Progress:
         """Before the first step."""
-        time = jnp.int32(0)
-        block = None if self.stepper.noise is None else self._draw(time, self._block_steps)
+        time, block = jnp.int32(0), None
+        if self.stepper.noise is not None:
+            length, one = self._block_steps, self._one_noise
+            block = jax.tree.map(lambda x: jnp.zeros((length, *x.shape), x.dtype), one)
         return Progress(state, totals, time, block)
 
     def to_step(self, progress: Progress, stop: Array) -> Progress:
@@ -97,11 +100,14 @@ class Loop:
             progress = lax.fori_loop(0, blocks, lambda _, now: run_block(now, length), progress)
         return run_block(progress, rest) if rest else progress
 
+    @functools.cached_property
+    def _one_noise(self) -> Any:
+        return jax.eval_shape(self.stepper.noise or (lambda key: key), self.key)
+
     @property
     def _block_steps(self) -> int:
         """A power of two."""
-        one = jax.eval_shape(lambda: self._draw(jnp.int32(0), 1))
-        numbers = max(sum(leaf.size for leaf in jax.tree.leaves(one)), 1)
+        numbers = max(sum(leaf.size for leaf in jax.tree.leaves(self._one_noise)), 1)
         return min(_BLOCK_STEPS, 1 << max((_BLOCK_NUMBERS // numbers).bit_length() - 1, 0))
 
     def _draw(self, time: Array, length: int) -> Any:

@@ -97,8 +97,4 @@ class Run:
                 return now
             return lax.cond(now.time < mark, lambda x: loop.by_steps(x, 1), lambda x: x, now)  # type: ignore[no-any-return]
         onward = loop.to_episode if self.by_episode else loop.to_step
-        return (
-            one_kernel.call(onward, now, mark)
-            if self.fuses_loops
-            else onward(now, mark)
-        )  # type: ignore[no-any-return]
+        return one_kernel.call(onward, now, mark) if self.fuses_loops else onward(now, mark)  # type: ignore[no-any-return]

@@ -94,6 +94,10 @@ class Episodic(ValueLearner):
         raise NotImplementedError
 
     @property
+    def needs_luck(self) -> bool:
+        return False
+
+    @property
     def _averages(self) -> bool:
         return self.step_size is None and self.function is None
 

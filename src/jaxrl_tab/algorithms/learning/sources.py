@@ -125,9 +125,7 @@ class Trajectory(Source):
             action = lax.cond(episode.action == _UNDECIDED, choose, lambda: episode.action)
         # XLA would otherwise work these out again for each of their readers.
         action = lax.optimization_barrier(action)
-        there, reward, ended = lax.optimization_barrier(
-            self.sampler.outcome(here, action, moving)
-        )
+        there, reward, ended = lax.optimization_barrier(self.sampler.outcome(here, action, moving))
         cut = False if learner.horizon is None else (episode.age + 1 >= learner.horizon) & ~ended
         seen = Transition(here, action, reward, there, ended, jnp.asarray(cut), episode.age)
         seen = self._looking_ahead(memory, seen, ahead)

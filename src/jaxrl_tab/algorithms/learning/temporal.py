@@ -14,6 +14,7 @@ from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
 from jaxrl_tab.algorithms.learning.ring import Replay, Ring
 from jaxrl_tab.algorithms.learning.sources import Generative
 from jaxrl_tab.algorithms.learning.values import ValueLearner
+from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.sampling import draw_levels
 
 

@@ -83,10 +83,6 @@ class ValueLearner(Learner):
         return True
 
     @property
-    def needs_luck(self) -> bool:
-        return False
-
-    @property
     def copies(self) -> str | None:
         """`"target"` or `"pair"`, if it keeps two copies of its values."""
         return None

@@ -1,0 +1,182 @@
+"""Learning and estimating from a log alone, with no model at hand."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl_tab import engine
+from jaxrl_tab.algorithms.learning.base import Learner
+from jaxrl_tab.algorithms.learning.coverage import require_coverage
+from jaxrl_tab.algorithms.learning.log import Log
+from jaxrl_tab.algorithms.learning.returns import FORMS, Return, logged_returns
+from jaxrl_tab.errors import InputError
+from jaxrl_tab.mdp import MDP
+from jaxrl_tab.mdp.policies import checked_policy, checked_table
+from jaxrl_tab.precision import float64
+from jaxrl_tab.running.run import run
+
+_logged_returns = jax.jit(logged_returns, static_argnums=0)
+
+
+def fit(
+    algo: Learner,
+    key: Any,
+    *,
+    discount: float,
+    passes: int = 1,
+    num_states: int | None = None,
+    num_actions: int | None = None,
+    action_mask: Any = None,
+) -> Any:
+    """The state of a learner after `passes` over the log that is its `source`, as NumPy.
+
+    Sizes that are not given come from its tables, or else from the largest ids in the log.
+    """
+    if not isinstance(algo, Learner) or not isinstance(algo.source, Log):
+        raise InputError(
+            "fit takes a learner with a log as its source, as in QLearning(source=log)"
+        )
+    tables = [action_mask, *(getattr(algo, name, None) for name in _SIZED_FIELDS)]
+    outline = _outline(algo.source, discount, tables, num_states, num_actions, action_mask)
+    steps = engine.count("passes", passes) * np.shape(algo.source.states)[-1]
+    out = run(algo, outline, key, steps=steps)
+    return jax.tree.map(lambda x: x.squeeze(out.diverged.ndim - 1), out.state)
+
+
+_SIZED_FIELDS = ("policy", "behaviour", "initial_q", "initial_v", "model_q")
+
+
+def _outline(
+    log: Log, discount: float, tables: list[Any], states: Any, actions: Any, mask: Any = None
+) -> MDP:
+    """A model with the sizes of the log's. Its dynamics are never read."""
+    given = [np.asarray(table) for table in tables if np.ndim(table)]
+    seen = max(np.max(log.states), np.max(log.next_states)), np.max(log.actions)
+    chosen = [x.max() for x in given if x.ndim == 1 and x.dtype.kind in "iu"]
+    if states is None:
+        states = len(given[0]) if given else seen[0] + 1
+    if actions is None:
+        widths = [x.shape[1] for x in given if x.ndim == 2]
+        actions = widths[0] if widths else max(seen[1], *chosen, 0) + 1
+    shape = engine.count("num_states", states), engine.count("num_actions", actions), 1
+    rewards = np.full(shape[:2], abs(np.nan_to_num(log.rewards, posinf=0, neginf=0)).max(), float)
+    return MDP.from_successors(
+        np.zeros(shape, np.int32), np.ones(shape), rewards, discount, action_mask=mask
+    )
+
+
+class OffPolicyEstimate(NamedTuple):
+    """What the episodes of a log say about a policy.
+
+    Attributes:
+        value: its return from where the episodes start.
+        standard_error: of `value`; for the weighted form, to first order.
+        v, q: the same by the first state `[s]` and by the first pair `[s, a]`, with NaN where no
+            episode starts.
+        episodes: how many were used.
+        effective_episodes: `sum(w)**2 / sum(w**2)` for their importance weights. If it is small,
+            neither `value` nor `standard_error` can be trusted.
+    """
+
+    value: float
+    standard_error: float
+    v: Any
+    q: Any
+    episodes: int
+    effective_episodes: float
+
+
+def off_policy_value(
+    log: Any,
+    policy: Any,
+    *,
+    discount: float,
+    importance: str = "per_decision",
+    behaviour: Any = None,
+    model_q: Any = None,
+) -> OffPolicyEstimate:
+    """Estimate the return of `policy` from another policy's episodes, by importance sampling.
+
+    Every form but the weighted one is unbiased. An episode that was cut counts as it stands, so
+    the estimate is of the return up to the cut; with `model_q`, that supplies the rest. Of the
+    result of `simulate`, the episodes that the last step leaves unfinished are dropped, unless
+    there are no others.
+
+    Args:
+        log: a `Log` or the result of `simulate`, for one MDP.
+        policy: the target, integers `[s]` or probabilities `[s, a]`.
+        importance: `"ordinary"`, `"weighted"`, `"per_decision"` or `"doubly_robust"`.
+        behaviour: the policy that made the log, if that has no probabilities.
+        model_q: a guess at the policy's action values, from other data. The doubly robust form
+            needs it, and has less variance the better it is.
+    """
+    if importance not in FORMS:
+        raise InputError(f"importance must be one of {', '.join(FORMS)}, not {importance!r}")
+    if importance == "doubly_robust" and model_q is None:
+        raise InputError("the doubly robust form needs model_q, a guess at the action values")
+    log = _finished(log)
+    outline = _outline(log, discount, [policy, behaviour, model_q], None, None)
+    log, target = log.checked(outline), _chances(outline, "policy", policy)
+    behaviour = None if behaviour is None else _chances(outline, "behaviour", behaviour)
+    require_coverage(outline, target, behaviour, log)
+    pairs = log.states, log.actions
+    ratios = target[pairs] / (behaviour[pairs] if log.probabilities is None else log.probabilities)
+    over, baseline, bootstrap = log.terminated | log.truncated, None, np.zeros(())
+    if model_q is not None:
+        q = checked_table(outline, "model_q", np.where(np.isneginf(model_q), 0, model_q), 2)
+        v = (target * q).sum(1)
+        baseline, bootstrap = (v[log.states], q[pairs]), v[log.next_states] * log.truncated
+    first = np.roll(over, 1)
+    with float64():
+        rows = log.rewards.astype(float), ratios, over, float(discount), baseline, bootstrap
+        found = _logged_returns(importance, *rows)
+        of_pair, of_state = jax.tree.map(lambda x: np.asarray(x)[first], found)
+    weights, weighted = (
+        np.multiply.reduceat(ratios, np.flatnonzero(first)),
+        importance == "weighted",
+    )
+    states, actions = log.states[first], log.actions[first]
+    shares = of_state.weight if weighted else np.ones(len(states))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        value = of_state.known.sum() / shares.sum()
+        spread = ((of_state.known - value * shares) ** 2).sum() / (1 - 1 / np.float64(len(states)))
+        return OffPolicyEstimate(
+            float(value),
+            float(np.sqrt(spread) / shares.sum()),
+            _means(of_state, weighted, (states,), target.shape[:1]),
+            _means(of_pair, weighted, (states, actions), target.shape),
+            len(states),
+            float(np.nan_to_num(weights.sum() ** 2 / (weights**2).sum())),
+        )
+
+
+def _finished(given: Any) -> Log:
+    """One log, without the episodes that `simulate` left unfinished."""
+    if not hasattr(given, "next_states"):
+        raise InputError(
+            f"log must be a Log or the result of simulate, not {type(given).__name__}; "
+            "Log.from_table reads a table"
+        )
+    log = Log.of(given)
+    if np.ndim(log.states) != 1:
+        raise InputError("off_policy_value takes the log of one MDP; index the batch")
+    if isinstance(given, Log) or not (over := given.terminated | given.truncated).any():
+        return log
+    kept = np.logical_or.accumulate(over[..., ::-1], -1)[..., ::-1].ravel()
+    return Log(*(np.asarray(column)[kept] for column in log))
+
+
+def _chances(outline: MDP, name: str, policy: Any) -> Any:
+    table = checked_policy(outline, policy, rescale=True)[0]
+    table = np.eye(outline.num_actions)[table] if table.dtype.kind == "i" else table
+    if table.ndim != 2:
+        raise InputError(f"{name} must be one policy, and not a batch")
+    return table
+
+
+def _means(samples: Return, weighted: bool, index: Any, shape: tuple[int, ...]) -> Any:
+    group, size = np.ravel_multi_index(index, shape), math.prod(shape)
+    shares = np.bincount(group, samples.weight if weighted else None, size)
+    return (np.bincount(group, samples.known, size) / shares).reshape(shape)
