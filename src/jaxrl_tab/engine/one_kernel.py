@@ -30,7 +30,8 @@ _NEEDS_RUNTIME = re.compile(
     r"hlo\.(custom_call|scatter|sort|fft|convolution|cholesky|triangular|rng)"
 )
 _RUNTIME_PRIMITIVE = re.compile(
-    r"scatter|sort|top_k|fft|conv_|cholesky|triangular|rng_|ffi_|.*callback|debug|(lu|qr|svd|eigh?)$"
+    r".*(scatter|sort|top_k|callback)|fft|conv_|rng_|ffi_|debug|cholesky|tri(angular|diagonal)"
+    r"|(lu|qr|svd|eigh?|geq..|schur|hessenberg|householder_product|ormqr)$"
 )
 
 

@@ -52,8 +52,8 @@ class Learner(Algorithm):
             isinstance(self.source, str) and self.source in ("trajectory", "generative")
         ):
             raise self._refusal(
-                "source must be 'trajectory', 'generative', a Log or the result of simulate, "
-                f"not {self.source!r:.60}"
+                "source must be 'trajectory', 'generative', the result of simulate, or a Log, "
+                f"which Log.from_table makes of a table; not {self.source!r:.40}"
             )
         if self.horizon is not None:
             self._check_number("horizon", 1, 2**31 - 1, whole=True)

@@ -61,8 +61,6 @@ class Log(NamedTuple):
             check.flags(name, columns.get(name, none), none.shape, "row")
             for name in ("terminated", "truncated")
         )
-        if mdp is not None and not mdp.batch_shape:
-            ended |= np.isin(next_states, np.flatnonzero(mdp.terminal))
         cut |= np.append(next_states[:-1] != states[1:], True)
         if "episode" in columns:
             cut[:-1] |= columns["episode"][:-1] != columns["episode"][1:]
@@ -75,7 +73,7 @@ class Log(NamedTuple):
 
     def checked(self, mdp: MDP) -> "Log":
         """The log in the types that a learner reads, if it fits `mdp`."""
-        check = Checker(self, mdp._allowed, labels=mdp.labels, error=InputError)
+        check = Checker(self, mdp._allowed, mdp._terminal, labels=mdp.labels, error=InputError)
         xp, shape = check.xp, np.shape(self.states)
         if not shape or not shape[-1] or any(np.shape(x) != shape for x in self if x is not None):
             raise InputError("a log needs at least one row, and columns of one shape")
@@ -107,15 +105,21 @@ class Log(NamedTuple):
             refuse(~allowed, "action", actions, "which its state does not allow")
         last = np.arange(shape[-1]) == shape[-1] - 1
         ended = log.terminated.astype(bool)
+        if mdp._terminal is not None:
+            ended = ended | _entries(xp.asarray(mdp._terminal), next_states, batch, xp)
         cut = log.truncated.astype(bool) | last | (next_states != xp.roll(states, -1, -1))
-        return log._replace(terminated=ended, truncated=cut & ~ended)
+        log = log._replace(terminated=ended, truncated=cut & ~ended)
+        return Log(*(x if x is None else xp.broadcast_to(x, ended.shape) for x in log))
 
     def lookup(self, table: Any, batch: tuple[int, ...], xp: Any) -> Any:
         """The entry of `table[..., s, a]` for each row."""
         pairs = self.states * table.shape[-1] + self.actions
-        flat = table.reshape(*table.shape[:-2], -1)
-        wide = (xp.broadcast_to(x, (*batch, x.shape[-1])) for x in (flat, pairs))
-        return xp.take_along_axis(*wide, -1)
+        return _entries(table.reshape(*table.shape[:-2], -1), pairs, batch, xp)
+
+
+def _entries(table: Any, index: Any, batch: tuple[int, ...], xp: Any) -> Any:
+    wide = (xp.broadcast_to(x, (*batch, x.shape[-1])) for x in (table, index))
+    return xp.take_along_axis(*wide, -1)
 
 
 def _columns(table: Any) -> dict[str, Any]:
