@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP, Sampler
 from jaxrl_tab.mdp.checks import Checker
-from jaxrl_tab.mdp.sampling import chooser, draw_levels, entry_at, unsigned
+from jaxrl_tab.mdp.sampling import chooser, entry_at, few_levels, unsigned
 from jaxrl_tab.precision import is_traced
 
 # A level has 32 bits, which give a smaller chance of stopping too coarsely.
@@ -67,6 +67,12 @@ def choose(probs: Array, rows: Array, levels: Array) -> Array:
     return jax.vmap(chooser(probs))(rows, levels)
 
 
+def _draw(key: Array, count: int, steps: int, dtype: Any) -> tuple[list[Array], Array]:
+    """`count` rows of levels `[steps]`, from one hash for each step, and a fresh key."""
+    keys = lax.optimization_barrier(jax.random.split(key, steps + 1))
+    return jax.vmap(lambda key: few_levels(key, count, dtype))(keys[1:]), keys[0]
+
+
 def walk(
     sampler: Sampler,
     policy: Array,
@@ -92,7 +98,7 @@ def walk(
     fresh = None if restart is None or mdp.end_probs() is None else chooser(restart[None])
     states, actions = (jnp.pad(x.astype(jnp.int32), (0, 1), "edge") for x in starts)
 
-    def advance(stream: tuple[Array, ...], levels: Array) -> Any:
+    def advance(stream: tuple[Array, ...], levels: list[Array]) -> Any:
         number, state, action, total = stream
         after, reward, ended = sampler.outcome(state, action, levels[1 : 1 + sampler.num_levels])
         reward = reward if bonus is None else reward + entry_at(bonus, (state, action))
@@ -111,36 +117,41 @@ def walk(
         action = jnp.where(stops, entry_at(actions, number), choice)
         return (number, state, action, jnp.where(stops, 0, total + reward)), visit, live, restarted
 
-    def step(carry: Any, levels: Array) -> tuple[Any, None]:
+    def step(carry: Any, levels: list[Array]) -> tuple[Any, None]:
         streams, kept, counts = carry
-        streams, visit, *events = jax.vmap(advance, (0, 1))(streams, levels)
+        streams, visit, *events = jax.vmap(advance)(streams, levels)
         counts = [x + event for x, event in zip(counts, events, strict=True)]
         return (streams, record(kept, visit), counts), None
 
     def block(carry: Any) -> Any:
-        number, streams, kept, totals = carry
-        length = min(max(512 // lanes, 16), 64)
-        shape = (length, 1 + sampler.num_levels + (fresh is not None), lanes)
-        levels = draw_levels(jax.random.fold_in(key, number), shape, mdp.dtype)
+        key, streams, kept, totals = carry
+        length, needed = (
+            min(max(512 // lanes, 16), 64),
+            1 + sampler.num_levels + (fresh is not None),
+        )
+        rows, key = _draw(key, needed, length * lanes, mdp.dtype)
+        levels = [row.reshape(length, lanes) for row in rows]
         start = streams, kept, [jnp.zeros(lanes, jnp.int32)] * 2
         (streams, kept, counts), _ = lax.scan(step, start, levels)
-        return number + 1, streams, kept, totals + jnp.stack(counts).sum(-1).astype(mdp.dtype)
+        return key, streams, kept, totals + jnp.stack(counts).sum(-1).astype(mdp.dtype)
 
     first = jnp.arange(lanes, dtype=jnp.int32)
     streams = first, states[:lanes], actions[:lanes], jnp.zeros(lanes, mdp.dtype)
     _, _, kept, totals = lax.while_loop(
         lambda carry: valid & (carry[1][0].min() < count),
         block,
-        (jnp.uint32(0), streams, kept, jnp.zeros(2, mdp.dtype)),
+        (key, streams, kept, jnp.zeros(2, mdp.dtype)),
     )
     return kept, Tally(totals[0], totals[1], jnp.where(valid, 1, math.nan).astype(mdp.dtype))
 
 
-def draw_starts(policy: Array, initial: Array, key: Array, count: int) -> tuple[Array, Array]:
-    """States from `initial`, each with an action from `policy`."""
-    levels = draw_levels(key, (2, count), policy.dtype)
+def draw_starts(
+    policy: Array, initial: Array, key: Array, count: int
+) -> tuple[tuple[Array, Array], Array]:
+    """States from `initial`, each with an action from `policy`, and a key for the walks."""
+    levels, key = _draw(key, 2, count, policy.dtype)
     states = choose(initial[None], jnp.zeros(count, jnp.int32), levels[0])
-    return states, choose(policy, states, levels[1])
+    return (states, choose(policy, states, levels[1])), key
 
 
 def last_of(read: Callable[[Visit], Array]) -> Callable[[Array, Visit], Array]:

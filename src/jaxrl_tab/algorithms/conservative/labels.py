@@ -23,8 +23,7 @@ def occupied_states(
     sampler: Sampler, policy: Array, initial: Array, key: Array, count: int
 ) -> tuple[Array, walks.Tally]:
     """`roll_in` without its checks, and with what it took."""
-    start_key, walk_key = jax.random.split(key)
-    starts = walks.draw_starts(policy, initial, start_key, count)
+    starts, walk_key = walks.draw_starts(policy, initial, key, count)
     record, row = walks.last_of(lambda visit: visit.state), jnp.full(count + 1, -1, jnp.int32)
     states, tally = walks.walk(sampler, policy, starts, walk_key, record, row, restart=initial)
     # The state is read before a walk's last transition, which is therefore not used.

@@ -113,8 +113,7 @@ def _returns(
     sampler: Sampler, policy: Array, bonus: Array, key: Array, episodes: int
 ) -> tuple[Array, Array, Array]:
     """For each pair, the sum of the returns that followed it and their number; and the steps."""
-    start_key, walk_key = jax.random.split(key)
-    starts = walks.draw_starts(policy, sampler.mdp.initial, start_key, episodes)
+    starts, walk_key = walks.draw_starts(policy, sampler.mdp.initial, key, episodes)
     # Walking twice from one key tells each step its episode's total, with no episode stored.
     totals, tally = walks.walk_totals(sampler, policy, starts, walk_key, bonus)
     totals = jnp.pad(totals, (0, 1))
