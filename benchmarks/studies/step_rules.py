@@ -55,7 +55,7 @@ def figure_of(runs: pd.DataFrame) -> Figure:
     gains.set(title="the first step", xlabel="guaranteed gain, where positive", ylabel="real gain")
     counts.set(title="to close 99% of the gap", xscale="log", xlabel="iterations")
     counts.set_ylabel("share of MDPs")
-    counts.legend(loc="center")
+    counts.legend(loc=(0.42, 0.35))
     return figure
 
 

@@ -41,7 +41,7 @@ class Optimized(Algorithm):
 
     optimizer: Any
     step_size: Any
-    default_step_size: ClassVar[float]
+    default_step_size: ClassVar[float | None]
 
     def __post_init__(self) -> None:
         given, name = self.optimizer, type(self).__name__
@@ -57,7 +57,8 @@ class Optimized(Algorithm):
             raise InputError(f"{name}: optimizer must come from Optax, not be {given!r}")
         if self.step_size is None:
             vars(self)["step_size"] = self.default_step_size
-        self._check_step_size()
+        if self.step_size is not None:
+            self._check_step_size()
 
     def _check_step_size(self) -> None:
         check_step_size(self, LARGEST)

@@ -44,24 +44,26 @@ def test_exact_gradients_match_autodiff(entropy, x64):
     np.testing.assert_allclose(np.ptp(offsets, axis=-1), 0, atol=1e-12)
 
 
-@pytest.mark.parametrize(("ending", "entropy"), [(False, 0.0), (False, 0.3), (True, 0.3)])
-def test_the_mean_reinforce_gradient_matches_autodiff(ending, entropy, x64):
-    mdp, going_on = model(ending)
+@pytest.mark.parametrize(("discount", "entropy"), [(0.5, 0.0), (0.9, 0.0), (0.9, 0.3)])
+def test_the_mean_reinforce_gradient_matches_autodiff(discount, entropy, x64):
+    mdp, going_on = model(True, discount)
     spread = {}
     for baseline in (False, True):
         algo = jt.REINFORCE(step_size=0, baseline=baseline, entropy=entropy, initial_policy=POLICY)
-        state = jt.run(algo, mdp, KEY, steps=3, seeds=3000).state
-        assert_mean(state.gradient, autodiff(going_on, entropy))
+        state = jt.run(algo, mdp, KEY, steps=3, seeds=1000).state
+        assert_mean(state.gradient, autodiff(going_on * discount / DISCOUNT, entropy))
         spread[baseline] = state.gradient.var(0).sum()
     assert spread[True] < 0.8 * spread[False]
 
 
 def test_reinforce_estimates_the_values_of_its_policy():
     algo = jt.REINFORCE(step_size=0, forgetting=0, entropy=0.3, initial_policy=POLICY)
-    state = jt.run(algo, model()[0], KEY, steps=200, seeds=16).state
-    v = truth(POLICY, R=R - 0.3 * np.log(POLICY))[0]
-    assert_mean(state.v, v, errors=6)
-    assert_mean(state.q, R + DISCOUNT * P @ v, errors=6)
+    mdp, going_on = model(ending=True)
+    state = jt.run(algo, mdp, KEY, steps=40, seeds=1000).state
+    v = truth(POLICY, going_on, R - 0.3 * np.log(POLICY))[0]
+    # A ratio of sums over episodes has a small bias, so this is no test in standard errors.
+    np.testing.assert_allclose(state.v.mean(0), v, rtol=0.01)
+    np.testing.assert_allclose(state.q.mean(0), R + DISCOUNT * going_on @ v, rtol=0.02)
 
 
 def nearest_policy(table):

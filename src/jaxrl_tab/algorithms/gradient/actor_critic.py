@@ -45,7 +45,7 @@ class ActorCritic(Ascent, Learner):
     """A softmax actor and a table of values, both moved by `error = r + discount * v(s') - v(s)`.
 
     Each transition adds `critic_step_size * error` to `v(s)`, and to the logits
-    `step_size * error * grad log policy(a | s)`, with a `step_size` of 0.05 by default.
+    `step_size * error * grad log policy(a | s)`, with a `step_size` of 0.02 by default.
 
     With a true `v`, the mean step in each state is a positive multiple of the policy gradient
     there. `discounted=True` weighs the actor's step by `discount ** age`, which makes the sum over
@@ -63,7 +63,7 @@ class ActorCritic(Ascent, Learner):
     discounted: bool = dataclasses.field(default=False, metadata={"static": True})
     initial_v: Any = None
     initial_policy: Any = None
-    default_step_size = 0.05
+    default_step_size = 0.02
 
     def __post_init__(self) -> None:
         super().__post_init__()

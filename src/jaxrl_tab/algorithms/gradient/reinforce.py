@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -41,8 +41,9 @@ class REINFORCE(Ascent):
     return, with no horizon cut off. The `baseline` `v` adds no bias, since it comes from earlier
     iterations alone: it is the mean of their returns, in which each visit's weight shrinks by
     `forgetting` an iteration. `entropy` is paid for each nat of `-log policy`. `optimizer` is a
-    function of `step_size` (0.1), or a finished one. Source: Williams (1992), Simple Statistical
-    Gradient-Following Algorithms for Connectionist Reinforcement Learning.
+    function of `step_size`, or a finished one. The step is `1 - discount` by default, since the
+    estimate grows with the horizon. Source: Williams (1992), Simple Statistical Gradient-Following
+    Algorithms for Connectionist Reinforcement Learning.
     """
 
     step_size: Any = None
@@ -52,7 +53,7 @@ class REINFORCE(Ascent):
     forgetting: Any = 0.1
     entropy: Any = 0.0
     initial_policy: Any = None
-    default_step_size = 0.1
+    default_step_size = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -79,7 +80,7 @@ class REINFORCE(Ascent):
         self.tables(mdp)
         policy = policy_table(mdp, self.initial_policy, "REINFORCE")
         logits, zeros = jnp.log(policy), jnp.zeros_like(policy)
-        q, memory = mdp.restrict(zeros.T).T, self.first_memory(logits)
+        q, memory = mdp.restrict(zeros.T).T, self._sized(mdp).first_memory(logits)
         return REINFORCEState(zeros[:, 0], q, policy, logits, zeros, memory, zeros, zeros[0, 0])
 
     def step(self, mdp: MDP, state: REINFORCEState, key: Array) -> REINFORCEState:
@@ -92,13 +93,16 @@ class REINFORCE(Ascent):
         sampler = Sampler.of(mdp.astype(mdp.dtype))
         return lambda state, key: self._step(sampler, state, key)
 
+    def _sized(self, mdp: MDP) -> Self:
+        return self.with_fields({"step_size": 1 - mdp.discount}) if self.step_size is None else self
+
     def _step(self, sampler: Sampler, state: REINFORCEState, key: Array) -> REINFORCEState:
         mdp, policy = sampler.mdp, state.policy
         bonus = mdp.while_live(jnp.asarray(self.entropy, mdp.dtype) * surprise(policy).T).T
         returns, counts, transitions = _returns(sampler, policy, bonus, key, self.episodes)
         excess = returns - counts * state.v[:, None] if self.baseline else returns
         gradient = (excess - policy * excess.sum(-1, keepdims=True)) / self.episodes
-        change, memory = self.ascent(state.params, state.memory, gradient)
+        change, memory = self._sized(mdp).ascent(state.params, state.memory, gradient)
         logits = state.params + change
 
         visits = (1 - jnp.asarray(self.forgetting, mdp.dtype)) * state.visits + counts
