@@ -24,6 +24,11 @@ bench: $(VENV)/.bench
 studies: $(VENV)/.base
 	$(BIN)/python -m benchmarks.studies.contraction
 	$(BIN)/python -m benchmarks.studies.cpi_bound
+	$(BIN)/python -m benchmarks.studies.step_rules
+	$(BIN)/python -m benchmarks.studies.api_cpi
+	$(BIN)/python -m benchmarks.studies.labels
+	$(BIN)/python -m benchmarks.studies.occupancy_shift
+	$(BIN)/python -m benchmarks.studies.stay_switch
 
 $(BIN)/python:
 	python="$(or $(PYTHON),$$(sh tools/find-python))" && "$$python" -m venv $(VENV)

@@ -104,12 +104,11 @@ def test_actions_from_a_deterministic_policy_leave_the_others_at_their_start(x64
 
 
 @pytest.mark.parametrize("labels", ["expectation", "optimality"])
-def test_fitted_q_evaluation_and_iteration(labels):
+def test_fitted_q_evaluation_and_iteration(labels, x64):
     # With one outcome for each pair, the labels have no noise.
     P = np.eye(5)[np.random.default_rng(1).integers(5, size=(5, 3))]
-    mdp, estimator = jt.MDP.from_dense(P, R, DISCOUNT), Sampled(labels=labels, sweeps=100)
-    algo = jt.CPI(step_size=0, estimator=estimator, initial_policy=POLICY)
-    state = jt.run(algo, mdp, KEY, steps=2).state
+    mdp, estimator = jt.MDP.from_dense(P, R, DISCOUNT), Sampled(labels=labels, sweeps=300)
+    state = first_states(estimator, mdp, 1, initial_policy=POLICY)
     v = truth(POLICY, P)[0] if labels == "expectation" else numpy_optimal_values(P, R, DISCOUNT)
     np.testing.assert_allclose(state.q[0], R + DISCOUNT * P @ v, rtol=1e-10)
     np.testing.assert_allclose(state.v[0], v, rtol=1e-10)
@@ -153,7 +152,7 @@ def _first_params(key):
     "estimator",
     [
         Sampled(labels="expectation"),
-        Sampled(regressor=Trained(model=_network, params=_first_params, steps=50)),
+        Sampled(samples=8192, regressor=Trained(model=_network, params=_first_params, steps=50)),
     ],
 )
 def test_the_default_step_solves_from_samples(estimator):
