@@ -48,7 +48,8 @@ def test_roll_outs_have_the_exact_mean_and_variance(ending):
     labels = roll_out(mdp, POLICY, STATES, ACTIONS, KEY)
     assert_mean(labels, q)
     assert_mean((labels - q) ** 2, second - q**2)
-    assert_mean((labels[1:] - q) * (labels[:-1] - q), 0)
+    correlation = ((labels[1:] - q) * (labels[:-1] - q)).mean(0) / (second - q**2)
+    assert abs(correlation).max() < 4.5 / np.sqrt(len(labels))
 
 
 @pytest.mark.parametrize("discount", [0.0, 0.5, 0.999])
