@@ -1,7 +1,10 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 from benchmarks.studies import api_cpi, labels, occupancy_shift, stay_switch, step_rules
+
+pytestmark = pytest.mark.slow
 
 
 def numbers(study, out, *options):

@@ -96,6 +96,7 @@ def test_sampled_estimates_are_unbiased_where_episodes_end():
     assert_mean(state.transitions / 600, 9 + visits @ lengths / visits.sum())
 
 
+@pytest.mark.slow
 def test_actions_from_a_deterministic_policy_leave_the_others_at_their_start(x64):
     policy, first = np.array([2, 0, 1, 1, 0]), -R
     estimator = Sampled(samples=600, actions="policy")
@@ -133,6 +134,7 @@ def test_cpi_converges_on_aliased_states():
     np.testing.assert_allclose(found["return"], 0.5 + 18 * x * (1 - x))
 
 
+@pytest.mark.slow
 def test_the_default_step_finds_the_best_blind_policy_from_samples():
     found = path(
         jt.CPI(estimator=Sampled(regressor=BLIND), initial_policy=[0, 0]), aliased(), 200, "return"
@@ -148,6 +150,7 @@ def _first_params(key):
     return {"first": jax.random.normal(key, (5, 8)), "second": jnp.zeros((8, 3))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "estimator",
     [

@@ -45,6 +45,7 @@ def test_with_a_true_critic_an_episode_follows_the_policy_gradient():
     assert_mean((logits - np.log(POLICY)) / 1e-7, gradient)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "steps"), [("trajectory", 300_000), ("generative", 50_000)])
 def test_it_learns(source, steps):
     mdp = model()[0]

@@ -141,6 +141,7 @@ def test_an_optimiser_is_a_function_of_the_step_size_or_finished(x64):
         np.testing.assert_allclose(found["policy"][-1], softmax(logits, -1), rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_reinforce_learns():
     gaps = path(jt.REINFORCE(), model()[0], 3000, "suboptimality")["suboptimality"]
     assert gaps[-1] < 0.05 * gaps[0]
