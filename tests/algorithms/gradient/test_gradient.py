@@ -13,7 +13,6 @@ from tests.algorithms.references import (
     POLICY,
     START,
     UNIFORM,
-    P,
     R,
     assert_mean,
     model,
@@ -59,11 +58,10 @@ def test_the_mean_reinforce_gradient_matches_autodiff(discount, entropy, x64):
 def test_reinforce_estimates_the_values_of_its_policy():
     algo = jt.REINFORCE(step_size=0, forgetting=0, entropy=0.3, initial_policy=POLICY)
     mdp, going_on = model(ending=True)
-    state = jt.run(algo, mdp, KEY, steps=40, seeds=1000).state
+    state = jt.run(algo, mdp, KEY, steps=600, seeds=16).state
     v = truth(POLICY, going_on, R - 0.3 * np.log(POLICY))[0]
-    # A ratio of sums over episodes has a small bias, so this is no test in standard errors.
-    np.testing.assert_allclose(state.v.mean(0), v, rtol=0.01)
-    np.testing.assert_allclose(state.q.mean(0), R + DISCOUNT * going_on @ v, rtol=0.02)
+    assert_mean(state.v, v)
+    assert_mean(state.q, R + DISCOUNT * going_on @ v)
 
 
 def nearest_policy(table):
@@ -124,7 +122,7 @@ def test_each_update_against_numpy(name):
 )
 def test_entropy_leads_to_the_soft_optimum(algo):
     mask = np.arange(15).reshape(5, 3) % 4 > 0
-    mdp = jt.MDP.from_dense(P, R, DISCOUNT, action_mask=mask, terminal=np.arange(5) == 4)
+    mdp = jt.MDP.from_dense(model()[1], R, DISCOUNT, action_mask=mask, terminal=np.arange(5) == 4)
     state, best = jt.run(algo, mdp, KEY, steps=5000).state, jt.solve(mdp, temperature=0.5)
     np.testing.assert_allclose(state.policy[0, :4], best.policy[:4], atol=1e-6)
     np.testing.assert_allclose(state.v[0], best.v, atol=1e-6)
@@ -141,10 +139,12 @@ def test_an_optimiser_is_a_function_of_the_step_size_or_finished(x64):
         np.testing.assert_allclose(found["policy"][-1], softmax(logits, -1), rtol=1e-10)
 
 
-@pytest.mark.slow
 def test_reinforce_learns():
-    gaps = path(jt.REINFORCE(), model()[0], 3000, "suboptimality")["suboptimality"]
-    assert gaps[-1] < 0.05 * gaps[0]
+    mdp, going_on = model(ending=True)
+    policies = jt.run(jt.REINFORCE(), mdp, KEY, steps=2000, seeds=16).state.policy
+    best = jt.solve(mdp).v
+    first, *gaps = (START @ (best - truth(x, going_on)[0]) for x in (UNIFORM, *policies))
+    assert max(gaps) < 0.05 * first
 
 
 @pytest.mark.parametrize(
