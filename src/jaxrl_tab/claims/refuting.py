@@ -19,7 +19,7 @@ from jaxrl_tab.claims.witness import Witness
 _SMALL_WIDTH = 120  # A case of more numbers gets one round of search.
 _POOL_NUMBERS = 2**22
 _TRIALS = 4
-_MOST_RULINGS = 6  # for each size; they are slow
+_FREE_RULINGS = 6  # for each size
 _ON_A_TIE = 3  # violations within the floor that get a ruling, for each size
 _LEAST_GAP = 1e-9
 _UNEXPLAINED_SHARE = 0.02
@@ -65,10 +65,16 @@ class Hunt:
         self, sizes: Sizes, examples: list[Table], cases: int, deadline: float
     ) -> tuple[Witness, str] | None:
         """Check `examples` and `cases` random cases, and search from those."""
-        self._deadline, rulings = deadline, 0
+        self._deadline, dismissed = deadline, list[float]()
         for suspect in self._suspects(sizes, examples, cases):
-            if (rulings := rulings + 1) > _MOST_RULINGS:
-                continue
+            sides = suspect.case.sides
+            if suspect.robust:
+                gap = sides.gap[sides.scores() > 0].max()
+                # Rulings are slow, so after a few only a far larger violation gets one.
+                free = _FREE_RULINGS if self._in_time() else 1
+                if len(dismissed) >= free and not gap > 4 * max(dismissed):
+                    continue
+                dismissed.append(gap)
             ruling = self._rule(suspect.space, suspect.case)
             # A simpler case may be within reach of exact arithmetic where this one is not.
             if ruling.witness or (ruling.doubt and suspect.robust and not self._evidence.doubt):
@@ -136,13 +142,15 @@ class Hunt:
         return pool
 
     def _violations(self, space: Space, found: Found) -> Iterator[_Suspect]:
-        """The two worst cases that stay clear of their floor in more trials."""
+        """The worst cases, by ratio and by gap, that stay clear of their floor in more trials."""
         scorer, scores = self._stage(space.sizes).scorer, found.sides.scores().max(1)
         if len(worst := np.argsort(-scores)[: min((scores > 0).sum(), scorer.block)]):
             again = Found.of(space, scorer, found.genes[worst], _TRIALS)
-            scores = again.sides.scores().max(1)
-            for index in np.argsort(-scores)[: min((scores > 0).sum(), 2)]:
-                yield _Suspect(space, again.take(index), robust=True)
+            scores = again.sides.scores()
+            gaps, scores = np.where(scores > 0, again.sides.gap, 0).max(1), scores.max(1)
+            for index in dict.fromkeys([scores.argmax(), gaps.argmax()]):
+                if scores[index] > 0:
+                    yield _Suspect(space, again.take(index), robust=True)
 
     def _on_ties(self, space: Space, found: Found) -> Iterator[_Suspect]:
         """Large violations that a disturbance undoes. They are real if the tie is exact."""

@@ -126,8 +126,9 @@ class Trial:
             if failed.any():
                 sides = self._moments(sample, row).sides(spreads[index], self._tests)
                 failed &= sides.where & (sides.gap > sides.floor)
-            # What is within chance counts as it is measured, so only a violation keeps its floor.
-            measured = sides._replace(floor=np.zeros_like(sides.floor))
+            # An excess within chance is no tightness above 1.
+            left = np.where(failed | sides.identity, sides.left, np.minimum(sides.left, sides.right))
+            measured = sides._replace(left=left, floor=np.zeros_like(left))
             evidence.count(space, row[None], measured, violations=True)
             evidence.record(space, row[None], measured, families[index])
             if failed.any():

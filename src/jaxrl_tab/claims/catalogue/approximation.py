@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxrl_tab import ops
+from jaxrl_tab.algorithms import API
+from jaxrl_tab.algorithms.conservative.estimators import Exact
 from jaxrl_tab.claims.catalogue import extremal
 from jaxrl_tab.claims.catalogue.terms import greedy_in, horizon, norm, policy_q
 from jaxrl_tab.claims.claim import given
@@ -20,15 +23,16 @@ from jaxrl_tab.mdp import MDP
 def _losses(mdp: MDP, policy: Array, errors: Array, in_v: bool) -> tuple[Array, Array, Array]:
     """The loss after each step, what is left of the first loss by then, and the largest error."""
     errors = errors[..., 0] if in_v else errors
+    noise = mdp.discount * jnp.einsum("sat,kt->ksa", mdp.to_dense()[0], errors) if in_v else errors
+    algo = API(estimator=Exact(noise=lambda _key, _q, k: noise[k]), initial_policy=policy)
+    key = jax.random.key(0)
 
-    def step(v: Array, error: Array) -> tuple[Array, Array]:
-        q = ops.q_values(mdp, v + error) if in_v else ops.q_values(mdp, v) + error
-        v = ops.policy_values(mdp, ops.greedy(mdp, q))
-        return v, v
+    def step(state: Any, _: None) -> tuple[Any, Array]:
+        return algo.step(mdp, state, key), ops.policy_values(mdp, state.policy)
 
-    best, first = ops.optimal_values(mdp), ops.policy_values(mdp, policy)
-    losses = abs(best - lax.scan(step, first, errors)[1]).max(1)
-    return losses, _decay(mdp, errors) * norm(best - first), norm(errors)
+    values = lax.scan(step, algo.init(mdp, key), length=len(errors) + 1)[1]
+    losses = abs(ops.optimal_values(mdp) - values).max(1)
+    return losses[1:], _decay(mdp, errors) * losses[0], norm(errors)
 
 
 def _decay(mdp: MDP, errors: Array) -> Array:

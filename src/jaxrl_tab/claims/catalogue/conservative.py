@@ -4,17 +4,16 @@ The gain is the rise in the return J, and A is the policy advantage: the mean, u
 of the present policy, of the advantage of the target.
 """
 
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_tab import ops
-from jaxrl_tab.algorithms.conservative.step_rules import guaranteed_gain, guaranteed_step
+from jaxrl_tab.algorithms.conservative import step_rules as rules
 from jaxrl_tab.claims.catalogue import extremal
 from jaxrl_tab.claims.catalogue.extremal import taking
-from jaxrl_tab.claims.catalogue.terms import distances, greedy_in, horizon, mixture, norm
+from jaxrl_tab.claims.catalogue.terms import greedy_in, horizon, mixture
 from jaxrl_tab.claims.claim import given
 from jaxrl_tab.claims.comparisons import Comparison, all_of, at_most
 from jaxrl_tab.claims.models import mdps
@@ -32,8 +31,8 @@ class _Start:
         self.q = ops.q_values(mdp, self.v)
         self.best_advantage = self.visits @ (self.q.max(1) - self.v)
 
-    def advantages(self, target: Array) -> Array:
-        return (target * self.q).sum(1) - self.v
+    def towards(self, target: Array) -> rules.Direction:
+        return rules.Direction.of(self.mdp, self.policy, target, self.q, self.visits)
 
     def gain(self, target: Array, step: Array) -> Array:
         """The gain of each of the steps, cut to `[0, 1]`."""
@@ -44,20 +43,18 @@ class _Start:
 
         return jax.vmap(one)(step) if step.ndim else one(step)
 
-    def quadratic_bound(self, advantage: Array, step: Array, penalty: Any = 2) -> Array:
-        H = horizon(self.mdp)
-        bound: Array = step * H * (advantage - penalty * self.mdp.discount * step * H**2)
-        return bound
-
 
 def _guaranteed(mdp: MDP, policy: Array, elsewhere: Array) -> tuple[Array, Array, Array]:
     """The bound, the gains towards the greedy and a careless target, and whether the step fits."""
     start = _Start(mdp, policy)
-    step, greedy = guaranteed_step(start.best_advantage, mdp.discount), greedy_in(mdp, start.q)
+    step, greedy = (
+        rules.guaranteed_step(start.best_advantage, mdp.discount),
+        greedy_in(mdp, start.q),
+    )
     targets = jnp.stack([greedy, jnp.where(start.visits[:, None] > 0, greedy, elsewhere)])
     gains = jax.vmap(start.gain, (0, None))(targets, step)
     # Not `step <= 1`, which would excuse a NaN.
-    return guaranteed_gain(start.best_advantage, mdp.discount), gains, ~(step > 1)
+    return rules.guaranteed_gain(start.best_advantage, mdp.discount), gains, ~(step > 1)
 
 
 @given(mdp=mdps(rewards=(0, 1)), policy=policies(), elsewhere=policies())
@@ -102,7 +99,7 @@ _any_step = given(mdp=mdps(rewards=(0, 1)), policy=policies(), target=policies()
 
 def _general_step(mdp: MDP, policy: Array, target: Array, step: Array, penalty: int) -> Comparison:
     start = _Start(mdp, policy)
-    bound = start.quadratic_bound(start.visits @ start.advantages(target), step, penalty)
+    bound = rules.general_bound(step, start.towards(target).advantage, mdp.discount, penalty / 2)
     return at_most(bound, start.gain(target, step))
 
 
@@ -136,7 +133,7 @@ def _fitted(start: _Start, estimate: Array) -> tuple[Array, Array, Array]:
     """The policy greedy in `estimate`, its policy advantage, and the error of the estimate."""
     target = greedy_in(start.mdp, estimate)
     error = (start.visits @ (estimate - start.q) ** 2).max()
-    return target, start.visits @ start.advantages(target), error
+    return target, start.towards(target).advantage, error
 
 
 @given(mdp=mdps(rewards=(0, 1)), policy=policies(), estimate=q_values(), step=floats(0, 1))
@@ -150,12 +147,14 @@ def cpi_regression_error(mdp: MDP, policy: Array, estimate: Array, step: Array) 
     start = _Start(mdp, policy)
     target, advantage, error = _fitted(start, estimate)
     least = start.best_advantage - jnp.sqrt(2 * mdp.num_actions * error)
-    chosen = guaranteed_step(least, mdp.discount)
+    chosen = rules.guaranteed_step(least, mdp.discount)
     gains = start.gain(target, jnp.stack([step, chosen]))
     return all_of(
         at_most(least, advantage),
-        at_most(start.quadratic_bound(least, step), gains[0]),
-        at_most(guaranteed_gain(least, mdp.discount), gains[1], where=(chosen > 0) & (chosen <= 1)),
+        at_most(rules.general_bound(step, least, mdp.discount), gains[0]),
+        at_most(
+            rules.guaranteed_gain(least, mdp.discount), gains[1], where=(chosen > 0) & (chosen <= 1)
+        ),
     )
 
 
@@ -176,17 +175,17 @@ cpi_regression_error.example(
 
 
 def _kakade_langford(start: _Start, target: Array, step: Array, penalty: float) -> Comparison:
-    advantages, discount = start.advantages(target), start.mdp.discount
-    loss = penalty * step * discount * norm(advantages) / (1 - discount * (1 - step))
-    bound = step * horizon(start.mdp) * (start.visits @ advantages - loss)
+    advantage, largest, *_ = start.towards(target)
+    bound = rules.kakade_langford_bound(step, advantage, start.mdp.discount, penalty / 2 * largest)
     return at_most(bound, start.gain(target, step))
 
 
-def _fixed_step(start: _Start, target: Array, scale: Array | float) -> Comparison:
-    """A step of `scale * (1 - γ) A / 4` gains `scale * A² / 8`."""
-    advantage = start.visits @ start.advantages(target)
-    gain = start.gain(target, scale * (1 - start.mdp.discount) * advantage / 4)
-    return at_most(scale * advantage**2 / 8, gain, where=advantage >= 0)
+def _fixed_step(start: _Start, target: Array, scale: Array | float = 1.0) -> Comparison:
+    """Their step and its gain, both times `scale`."""
+    advantage, discount = start.towards(target).advantage, start.mdp.discount
+    gain = start.gain(target, scale * rules.kakade_langford_step(advantage, discount))
+    least = scale * rules.kakade_langford_gain(advantage, discount)
+    return at_most(least, gain, where=advantage >= 0)
 
 
 @_any_step
@@ -198,7 +197,7 @@ def kakade_langford(mdp: MDP, policy: Array, target: Array, step: Array) -> Comp
     """
     start = _Start(mdp, policy)
     general = _kakade_langford(start, target, step, 2)
-    return all_of(general, _fixed_step(start, target, 1 - mdp.discount))
+    return all_of(general, _fixed_step(start, target))
 
 
 @kakade_langford.control
@@ -216,7 +215,7 @@ def ten_percent_less_penalty(mdp: MDP, policy: Array, target: Array, step: Array
 @kakade_langford.control
 def misquoted_scale(mdp: MDP, policy: Array, target: Array, step: Array) -> Comparison:
     """A step of (1 - γ)A / 4 gains A² / 8, which is true only of values scaled by 1 - γ."""
-    return _fixed_step(_Start(mdp, policy), target, 1)
+    return _fixed_step(_Start(mdp, policy), target, horizon(mdp))
 
 
 kakade_langford.example(mdp=extremal.leak(0.9), policy=taking(0, 0), target=taking(1, 1), step=0.05)
@@ -225,36 +224,32 @@ kakade_langford.example(
 )
 
 
-def _safe_terms(start: _Start, target: Array) -> tuple[Array, Array]:
-    """The policy advantage, and `γ Δ sp`."""
-    advantages, apart = start.advantages(target), distances(target, start.policy).max()
-    return start.visits @ advantages, start.mdp.discount * apart * jnp.ptp(advantages)
-
-
 @_any_step
 def safe_pi(mdp: MDP, policy: Array, target: Array, step: Array) -> Comparison:
     """A step gains at least αHA - α²γH²Δ sp / 2, and the best step at least A² / (2γΔ sp).
 
     Δ is the largest L1 distance between the two policies, and sp the span of the target's
-    advantages. The best step is (1 - γ)A / (γΔ sp), if that is in (0, 1]. A leak attains the
+    advantages. The best step is (1 - γ)A / (γΔ sp), if that is in (0, 1). A leak attains the
     penalty as α tends to 0. Due to Pirotta, Restelli, Pecorino and Calandriello (2013).
     """
-    start, H = _Start(mdp, policy), horizon(mdp)
-    advantage, curvature = _safe_terms(start, target)
-    best = advantage / (H * curvature)
+    start = _Start(mdp, policy)
+    advantage, _, span, distance = start.towards(target)
+    terms = advantage, mdp.discount, distance, span
+    best = rules.safe_step(*terms)
     gains = start.gain(target, jnp.stack([step, best]))
     return all_of(
-        at_most(step * H * advantage - (step * H) ** 2 * curvature / 2, gains[0]),
-        at_most(advantage**2 / (2 * curvature), gains[1], where=(best > 0) & (best <= 1)),
+        at_most(rules.safe_bound(step, *terms), gains[0]),
+        at_most(rules.safe_gain(*terms), gains[1], where=(best > 0) & (best < 1)),
     )
 
 
 @safe_pi.control
 def half_the_safe_penalty(mdp: MDP, policy: Array, target: Array, step: Array) -> Comparison:
     """The gain is at least αHA - α²γH²Δ sp / 4."""
-    start, reach = _Start(mdp, policy), step * horizon(mdp)
-    advantage, curvature = _safe_terms(start, target)
-    return at_most(reach * advantage - reach**2 * curvature / 4, start.gain(target, step))
+    start = _Start(mdp, policy)
+    advantage, _, span, distance = start.towards(target)
+    bound = rules.safe_bound(step, advantage, mdp.discount, distance, span / 2)
+    return at_most(bound, start.gain(target, step))
 
 
 safe_pi.example(mdp=extremal.leak(0.9), policy=taking(0, 0), target=taking(1, 1), step=0.01)

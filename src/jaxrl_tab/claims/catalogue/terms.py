@@ -1,5 +1,6 @@
 """Quantities that several statements of the catalogue use."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -46,6 +47,21 @@ def after(algo: Any, mdp: MDP, steps: Any) -> Any:
     """The state of an algorithm that draws nothing, after some steps."""
     key = jax.random.key(0)
     return lax.fori_loop(0, steps, lambda _, x: algo.step(mdp, x, key), algo.init(mdp, key))
+
+
+def snapshots(
+    algo: Any, mdp: MDP, key: Array, marks: list[int], read: Callable[[Any], Array]
+) -> Array:
+    """`read(state)` in one run of a learner, after each of these numbers of steps."""
+    step, (first, key) = algo.bind(mdp), jax.random.split(key)
+
+    def stretch(state: Any, ends: Array) -> tuple[Any, Array]:
+        state = lax.fori_loop(
+            ends[0], ends[1], lambda t, x: step(x, jax.random.fold_in(key, t)), state
+        )
+        return state, read(state)
+
+    return lax.scan(stretch, algo.init(mdp, first), jnp.array([[0, *marks[:-1]], marks]).T)[1]
 
 
 def never_above(left: Array, right: Array) -> Comparison:

@@ -56,6 +56,10 @@ def _models(witness: Witness, title: str) -> list[str]:
             drawings.graph(P, parts[f"{name}.R"]) or "<p>It has too many outcomes to draw.</p>"
         )
         caption = f"{title}: {escape(name)}, of {len(P)} × {P.shape[1]} states and actions"
+        if (discount := parts.get(f"{name}.discount")) is not None:
+            caption += f", at discount {float(discount):.4g}"
+        if any(table.any() for part, table in parts.items() if ".termina" in part):
+            caption += ". The code says where episodes end"
         figures.append(f"<figure>{drawing}<figcaption>{caption}</figcaption></figure>")
     return figures
 
