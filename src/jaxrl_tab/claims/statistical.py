@@ -127,7 +127,9 @@ class Trial:
                 sides = self._moments(sample, row).sides(spreads[index], self._tests)
                 failed &= sides.where & (sides.gap > sides.floor)
             # An excess within chance is no tightness above 1.
-            left = np.where(failed | sides.identity, sides.left, np.minimum(sides.left, sides.right))
+            left = np.where(
+                failed | sides.identity, sides.left, np.minimum(sides.left, sides.right)
+            )
             measured = sides._replace(left=left, floor=np.zeros_like(left))
             evidence.count(space, row[None], measured, violations=True)
             evidence.record(space, row[None], measured, families[index])

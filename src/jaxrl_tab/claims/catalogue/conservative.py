@@ -4,7 +4,6 @@ The gain is the rise in the return J, and A is the policy advantage: the mean, u
 of the present policy, of the advantage of the target.
 """
 
-
 import jax
 import jax.numpy as jnp
 from jax import Array
