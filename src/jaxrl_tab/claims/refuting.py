@@ -1,8 +1,9 @@
 """The hunt for a counterexample: sample, search, shrink, and confirm."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,7 @@ _FREE_RULINGS = 6  # for each size
 _ON_A_TIE = 3  # violations within the floor that get a ruling, for each size
 _LEAST_GAP = 1e-9
 _UNEXPLAINED_SHARE = 0.02
-_SHRINKING_SECONDS = 20
+_SHRINKING_SECONDS, _ROUNDING_SECONDS = 15, 3
 
 
 class _Stage(NamedTuple):
@@ -185,15 +186,13 @@ class Hunt:
                     continue
                 self._searched.append(sizes)
                 smaller, scorer = self._stage(sizes)
-                smaller = smaller.plain() if space.genes is space.parts else smaller
+                smaller = smaller.plain() if space.is_plain else smaller
                 genes = shrinking.restricted(
                     space, smaller, self._rng, suspect.case.genes, scorer.block
                 )
                 pool = Found.of(smaller, scorer, genes)
                 search: Iterable[Found] = (
-                    []
-                    if smaller.genes is smaller.parts
-                    else Search(smaller, scorer, self._rng, pool)
+                    [] if smaller.is_plain else Search(smaller, scorer, self._rng, pool)
                 )
                 for found in itertools.chain([pool], search):
                     if violation := next(self._violations(smaller, found), None):
@@ -202,19 +201,53 @@ class Hunt:
                         break
         return None
 
-    def _in_fractions(self, suspect: _Suspect) -> Witness | None:
-        self._deadline = self._evidence.clock() + _SHRINKING_SECONDS / 4
-        (space, scorer), plain = self._stage(suspect.space.sizes), suspect.space.plain()
-        options: dict[str, Any] = {"robust": suspect.robust, "in_time": self._in_time}
+    def _simplified(self, suspect: _Suspect) -> list[Table]:
+        """The parts of ever simpler violations: first its genes are rounded, then the parts."""
+        space, scorer = suspect.space, self._stage(suspect.space.sizes).scorer
+        simplified = functools.partial(
+            shrinking.simplified,
+            scorer=scorer,
+            rng=self._rng,
+            robust=suspect.robust,
+            in_time=self._in_time,
+        )
         rows = [suspect.case.rows]
-        if suspect.space.genes is not suspect.space.parts:
+        if not space.is_plain:
+            self._deadline = self._evidence.clock() + _ROUNDING_SECONDS
             donors = space.draw(self._rng, scorer.block)[0]
-            path = shrinking.simplified(
-                space, scorer, self._rng, suspect.case.genes, donors=donors, **options
-            )
-            rows = list(space.express(np.stack(path)))
-            self._deadline += _SHRINKING_SECONDS / 4
-        rows += shrinking.simplified(plain, scorer, self._rng, rows[-1], donors=None, **options)[1:]
+            rows = list(space.express(simplified(space, suspect.case.genes, donors=donors)))
+        self._deadline = self._evidence.clock() + _ROUNDING_SECONDS
+        return [*rows, *simplified(space.plain(), rows[-1], donors=None)[1:]]
+
+    def _widened(self, suspect: _Suspect) -> list[_Suspect]:
+        """Other violations, with the room for rounding that more search gives."""
+        space, scorer = self._stage(suspect.space.sizes)
+        self._deadline = self._evidence.clock() + _ROUNDING_SECONDS
+        drawn = Found.of(space, scorer, space.draw(self._rng, scorer.block)[0])
+        search = Search(space, scorer, self._rng, Found.join(drawn, suspect.case.take(None)))
+        for _ in search:
+            if not self._in_time():
+                break
+        scores = search.climbers.sides.scores().max(1)
+        wide = np.flatnonzero(scores > max(scores.max() / 2, 0))
+        simplest = wide[shrinking.complexity(space.genes, search.climbers.genes[wide]).argsort()]
+        return [_Suspect(space, search.climbers.take(x), robust=True) for x in simplest[:2]]
+
+    def _in_fractions(self, suspect: _Suspect) -> Witness | None:
+        plain, scorer = suspect.space.plain(), self._stage(suspect.space.sizes).scorer
+
+        def bits(path: list[Table]) -> float:
+            return float(shrinking.complexity(plain.parts, path[-1][None])[0])
+
+        rows = self._simplified(suspect)
+        if (
+            suspect.robust
+            and not suspect.space.is_plain
+            and not shrinking.is_tidy(plain.parts, rows[-1])
+        ):
+            for other in self._widened(suspect):
+                if self._evidence.clock() < self._budget.seconds:
+                    rows = min(rows, self._simplified(other), key=bits)
         found = Found.of(plain, scorer, np.stack(rows), _TRIALS)
         order = np.flatnonzero((found.sides.scores() > 0).any(1) | (not suspect.robust))[::-1]
         for index in order[[x for x in (0, 1, 2, 4, 8, 16) if x < len(order)]]:

@@ -40,6 +40,13 @@ def complexity(layout: Layout, table: Table) -> Table:
     return total
 
 
+def is_tidy(layout: Layout, row: Table) -> bool:
+    """Whether every number of a case is in hundredths, or is another small fraction."""
+    counts = row / layout.unit * 600
+    ends = (row == layout.low) | (row == layout.high)
+    return bool((ends | np.isclose(counts, counts.round(), 1e-12, 1e-12)).all())
+
+
 def _children(
     layout: Layout, rng: np.random.Generator, parents: Table, donors: Table | None
 ) -> Table:
@@ -66,14 +73,14 @@ def _children(
 
 def simplified(
     space: Space,
-    scorer: Scorer,
-    rng: np.random.Generator,
     start: Table,
     *,
+    scorer: Scorer,
+    rng: np.random.Generator,
     robust: bool,
     donors: Table | None,
     in_time: Callable[[], bool],
-) -> list[Table]:
+) -> Table:
     """The genes of ever simpler violations, from `start` on.
 
     With `robust`, each clears its floor, so it does not hang on how a tie is broken.
@@ -111,7 +118,7 @@ def simplified(
         survivors, margins = finalists[first[:_SURVIVORS]], measured[first[:_SURVIVORS]]
         if (survivors[0] != path[-1]).any():
             path.append(survivors[0])
-    return path
+    return np.stack(path)
 
 
 def restricted(

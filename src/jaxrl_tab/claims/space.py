@@ -28,7 +28,7 @@ class Space:
     """The cases of one size. With `plain`, the genes are the parts themselves."""
 
     def __init__(self, strategies: Strategies, sizes: Sizes, *, plain: bool = False) -> None:
-        self.strategies, self.sizes, self._plain = strategies, sizes, plain
+        self.strategies, self.sizes, self.is_plain = strategies, sizes, plain
         parts = {name: x for each in strategies.values() for name, x in each.parts().items()}
         genes = {name: x for each in strategies.values() for name, x in each.genes().items()}
         self.parts = Layout(parts, sizes)
@@ -49,7 +49,7 @@ class Space:
 
     def express(self, table: Table) -> Table:
         """The parts of the cases that have these genes."""
-        if self._plain:
+        if self.is_plain:
             return table
         genes, parts = self.genes.unpack(table), dict[str, Table]()
         for strategy in self.strategies.values():

@@ -18,16 +18,6 @@ IMPORTS += 'jax.config.update("jax_enable_x64", True)\n'
 _LONGEST_DENOMINATOR = 10**4
 
 
-def simplest(x: Any) -> Fraction | None:
-    """The short decimal or small fraction that the NumPy float `x` stands for, if there is one."""
-    digits = np.finfo(x.dtype).precision
-    text = np.format_float_scientific(x, unique=True, trim="-")
-    if len(text.partition("e")[0].lstrip("-").replace(".", "")) <= digits - 2:
-        return Fraction(text)
-    small = Fraction(float(x)).limit_denominator(10 ** (digits // 3))
-    return small if x.dtype.type(float(small)) == x else None
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Witness:
     """A case, with the two sides of its tightest or its violated element.
@@ -45,7 +35,7 @@ class Witness:
     @classmethod
     def of(cls, space: Space, row: Table) -> "Witness":
         """The case whose parts round to `row`."""
-        exact = np.array([simplest(x) or Fraction(repr(float(x))) for x in row], object)
+        exact = np.array([_fraction(x) for x in row], object)
         layout = space.parts
         leaders = layout.simplex & layout.leaders(row[None])[0]
         exact[leaders] += 1 - layout.over_groups(np.add, exact[None])[0, leaders]
@@ -71,6 +61,12 @@ class Witness:
         """Python that makes the arguments, as the dict `case`."""
         lines = [f"{name}={x.code(self.texts)}," for name, x in self.strategies.items()]
         return "case = dict(\n" + textwrap.indent("\n".join(lines), "    ") + "\n)"
+
+
+def _fraction(x: Any) -> Fraction:
+    """The fraction that a computed float is meant to be, give or take its last few bits."""
+    small = Fraction(float(x)).limit_denominator(10**6)
+    return small if abs(float(small) - x) <= 4e-15 * abs(x) else Fraction(repr(float(x)))
 
 
 def written(x: Fraction) -> str:

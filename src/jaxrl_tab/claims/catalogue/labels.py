@@ -102,7 +102,8 @@ def variance_within_one_horizon(mdp: MDP, policy: Array, key: Array) -> Comparis
 for _claim in (roll_in_distribution, roll_out_unbiased, roll_out_variance):
     _claim.example(mdp=extremal.chain(0.5), policy=extremal.taking(1, 1, 1))
 roll_out_variance.example(
-    mdp=extremal.chain(0.9).with_reward_table(np.ones((2, 3))), policy=extremal.taking(0, 0, 0)
+    mdp=MDP.from_dense(extremal.chain(0.9).to_dense()[0], np.ones((3, 2)), 0.9),
+    policy=extremal.taking(0, 0, 0),
 )
 
 

@@ -16,8 +16,6 @@ from typing import Any
 import numpy as np
 from flint import arb, ctx, fmpq
 
-from jaxrl_tab.claims.witness import simplest
-
 _PRECISION = 512  # bits of an interval's midpoint
 _PRECISION_LOCK = threading.RLock()  # FLINT has one precision for the whole process.
 ZERO, ONE = fmpq(0), fmpq(1)
@@ -36,6 +34,16 @@ def precise() -> Iterator[None]:
         yield
 
 
+def _simplest(x: Any) -> Fraction | None:
+    """The short decimal or small fraction that the NumPy float `x` stands for, if there is one."""
+    digits = np.finfo(x.dtype).precision
+    text = np.format_float_scientific(x, unique=True, trim="-")
+    if len(text.partition("e")[0].lstrip("-").replace(".", "")) <= digits - 2:
+        return Fraction(text)
+    small = Fraction(float(x)).limit_denominator(10 ** (digits // 3))
+    return small if x.dtype.type(float(small)) == x else None
+
+
 @functools.lru_cache(maxsize=4096, typed=True)
 def constant(x: Any) -> Any:
     """The number that the author of a float constant meant.
@@ -47,7 +55,7 @@ def constant(x: Any) -> Any:
         return float(x)
     if x in _ROUNDOFFS:
         return ZERO
-    meant, stored = simplest(x), Fraction(float(x))
+    meant, stored = _simplest(x), Fraction(float(x))
     if meant is None and (stored.denominator == 1 or abs(stored.numerator) == 1):
         meant = stored
     if meant is None and x.dtype == np.float64 and np.float32(x) == x:
