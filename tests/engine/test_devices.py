@@ -19,7 +19,10 @@ def position(_member, _shared, index):
 
 def results():
     mdps = garnets(7)
-    return {"v": jt.solve(mdps, tol=1e-10).v, "error": study(mdps, Noisy(0.5), chunk_size=None)["v_error"].values}
+    return {
+        "v": jt.solve(mdps, tol=1e-10).v,
+        "error": study(mdps, Noisy(0.5), chunk_size=None)["v_error"].values,
+    }
 
 
 def on_four_devices(path):

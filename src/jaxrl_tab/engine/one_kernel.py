@@ -61,6 +61,11 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
     return jax.tree.structure(results).unflatten(flat)
 
 
+def can_hold(function: Callable[..., Any], *arguments: Any) -> bool:
+    """Whether `call` would make one kernel of this function."""
+    return not _needs_runtime(jax.make_jaxpr(function)(*arguments).jaxpr)
+
+
 def _marked(jitted: Any, arguments: tuple[Any, ...]) -> Any:
     if hasattr(xla_metadata, "xla_metadata_call"):
         return xla_metadata.xla_metadata_call(jitted, **_MARK)(*arguments)

@@ -183,7 +183,7 @@ def entry_at(table: Array, index: Any) -> Array:
     def read() -> Array:
         return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
-    single = all(jnp.ndim(i) == 0 for i in jax.tree.leaves(index))
+    single = all(getattr(i, "ndim", 0) == 0 for i in jax.tree.leaves(index))
     if (
         single
         and table.size * table.dtype.itemsize >= _HEAVY_BYTES

@@ -128,7 +128,8 @@ class Loop:
 
         def run_block(now: Progress) -> Progress:
             place = now.time & (length - 1)
-            block = repeat(place == 0, lambda *_: self._draw(now.time, length), now.block)
+            # `i` is 0. Without it XLA would lift the draw out, and make it at every record.
+            block = repeat(place == 0, lambda i, _: self._draw(now.time + i, length), now.block)
             first = now.time - place
 
             def step(now: Progress) -> Progress:

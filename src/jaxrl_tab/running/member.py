@@ -1,6 +1,8 @@
 """What `run` hands to the engine: the references of one MDP, and one run on it."""
 
 import dataclasses
+import functools
+import operator
 from typing import Any
 
 import jax
@@ -16,6 +18,8 @@ from jaxrl_tab.running.divergence import has_diverged, value_size
 from jaxrl_tab.running.leaves import split_numbers, with_numbers
 from jaxrl_tab.running.loops import Loop, Progress, Stepper
 from jaxrl_tab.running.metrics import Metrics
+
+_SMALL = 2**14
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,27 +78,33 @@ class Run:
                 raise InputError("a Tally needs a learner that takes one transition at each step")
             return {x: totals[x].add(tallies[x], seen, state, own.get(x)) for x in tallies}
 
-        def record(now: Progress, mark: Array) -> tuple[Progress, Any]:
-            now = self._onward(loop, now, mark, len(marks))
+        @jax.jit
+        def record(now: Progress) -> tuple[Progress, Any]:
             state = stepper.finish(now.state)
             found, totals = self.metrics.measure(algo, mdp, state, exact, now.totals)
             return now._replace(state=state, totals=totals), found
 
+        def record_all(call: Any, now: Progress) -> Any:
+            onward = functools.partial(self._onward, loop, len(marks))
+            return lax.scan(lambda now, mark: record(call(onward, now, mark)), now, marks)
+
         loop, start = Loop(stepper, key, tally), stepper.init(engine.init_key(key))
-        totals = {
-            name: Total.zero(mdp.dtype, x.follow and x.follow(start, own.get(name), None))
-            for name, x in tallies.items()
-        }
-        last, records = lax.scan(record, loop.start(start, totals), marks)
+        progress = loop.start(start, dict.fromkeys(tallies, Total.zero(mdp.dtype)))
+        small = max(mdp.transition_size, len(marks)) <= _SMALL
+        if self.fuses_loops and small and one_kernel.can_hold(record, progress):
+            # Records may be a step or two apart, where entering a kernel for each would dominate.
+            last, records = one_kernel.call(functools.partial(record_all, operator.call), progress)
+        else:
+            call = one_kernel.call if self.fuses_loops else operator.call
+            last, records = record_all(call, progress)
         diverged = has_diverged(mdp, value_size(mdp, start), last.state, last.time)
         return last.state, records, diverged
 
-    def _onward(self, loop: Loop, now: Progress, mark: Array, records: int) -> Progress:
+    def _onward(self, loop: Loop, records: int, now: Progress, mark: Array) -> Progress:
         if self.traced_steps is not None:
             steps, uneven = divmod(self.traced_steps, records)
             now = loop.by_steps(now, steps)
             if not uneven:
                 return now
             return lax.cond(now.time < mark, lambda x: loop.by_steps(x, 1), lambda x: x, now)  # type: ignore[no-any-return]
-        onward = loop.to_episode if self.by_episode else loop.to_step
-        return one_kernel.call(onward, now, mark) if self.fuses_loops else onward(now, mark)  # type: ignore[no-any-return]
+        return (loop.to_episode if self.by_episode else loop.to_step)(now, mark)
