@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from typing import ClassVar
 
 from jaxrl_tab import engine
 from jaxrl_tab.claims.strategy import interval
@@ -36,10 +37,20 @@ QUICK = Budget(cases=4096, sizes=2, rounds=0)
 
 
 class Clock:
-    """The seconds of a check. Those in which other programs had the cores do not count."""
+    """The seconds of a check, as a context manager. Waiting for a core does not count."""
 
-    def __init__(self) -> None:
-        self._wall, self._work = time.monotonic(), time.process_time()
+    _running: ClassVar[set["Clock"]] = set()
+
+    def __enter__(self) -> "Clock":
+        self._started, self._read, self._work = time.monotonic(), time.process_time(), 0.0
+        self._running.add(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.discard(self)
 
     def __call__(self) -> float:
-        return min(time.monotonic() - self._wall, time.process_time() - self._work)
+        # XLA works in threads of its own, so checks that run side by side split the process's time.
+        before, self._read = self._read, time.process_time()
+        self._work += (self._read - before) / max(len(self._running), 1)
+        return min(time.monotonic() - self._started, self._work)

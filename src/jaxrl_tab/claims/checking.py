@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxrl_tab import engine, memory
-from jaxrl_tab.claims.budget import THOROUGH, Budget
+from jaxrl_tab.claims.budget import THOROUGH, Budget, Clock
 from jaxrl_tab.claims.claim import Claim
 from jaxrl_tab.claims.evidence import Evidence
 from jaxrl_tab.claims.lookup import catalogued
@@ -81,21 +81,22 @@ def run_check(claim: Claim | str, data: Any, budget: Budget, progress: bool = Fa
     examples = claim.examples if budget.examples else []
     plan = planned_sizes(claim.strategies, most, [example.sizes for example in examples])
     rng = np.random.default_rng([*np.asarray(data).tolist(), int(engine.Stream.CLAIM)])
-    evidence, bar = (
-        Evidence(claim),
-        Progress(claim.name if progress else None, len(plan), unit="sizes"),
-    )
-    with float64(), np.errstate(all="ignore"), contextlib.closing(bar):
-        tester = Trial(evidence, rng, len(plan)) if claim.samples else Hunt(evidence, budget, rng)
+    bar = Progress(claim.name if progress else None, len(plan), unit="sizes")
+    with float64(), np.errstate(all="ignore"), contextlib.closing(bar), Clock() as clock:
+        evidence = Evidence(claim, clock)
+        tester = (
+            Trial(evidence, budget, rng, len(plan))
+            if claim.samples
+            else Hunt(evidence, budget, rng)
+        )
         for done, sizes in enumerate(plan):
             own = [example.row for example in examples if example.sizes == sizes]
-            cases = len(range(done, budget.cases, len(plan)))
-            left = budget.seconds - evidence.clock()
-            if done and left < 0 and not own:
+            if done and clock() > budget.seconds and not own:
                 evidence.cut_short = True
                 continue
-            deadline = evidence.clock() + left * min(2 / (len(plan) - done), 1)
-            if refutation := tester.examine(sizes, own, cases, deadline):
+            cases = len(range(done, budget.cases, len(plan)))
+            # The early sizes are the likeliest to refute, so each may take twice its share.
+            if refutation := tester.examine(sizes, own, cases, min(2 / (len(plan) - done), 1)):
                 return evidence.report(*refutation)
             bar.update(done + 1)
         return evidence.report()

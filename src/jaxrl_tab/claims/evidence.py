@@ -18,8 +18,8 @@ _FEWEST_CASES, _LEAST_SHARE = 10, 0.01  # that must meet the precondition
 class Evidence:
     """What the cases of one check have shown so far."""
 
-    def __init__(self, claim: Claim) -> None:
-        self.claim, self.clock = claim, Clock()
+    def __init__(self, claim: Claim, clock: Clock) -> None:
+        self.claim, self.clock = claim, clock
         self.cases = 0
         self.doubt: str | None = None  # why a violation could be neither confirmed nor dismissed
         self.cut_short = False

@@ -63,11 +63,11 @@ class Hunt:
         return self._confirmers[key](case.rows, case.sides)
 
     def examine(
-        self, sizes: Sizes, examples: list[Table], cases: int, deadline: float
+        self, sizes: Sizes, examples: list[Table], cases: int, share: float
     ) -> tuple[Witness, str] | None:
-        """Check `examples` and `cases` random cases, and search from those."""
-        self._deadline, dismissed = deadline, list[float]()
-        for suspect in self._suspects(sizes, examples, cases):
+        """Check `examples` and `cases` random cases, and search for a `share` of the time left."""
+        self._deadline, dismissed = self._budget.seconds, list[float]()
+        for suspect in self._suspects(sizes, examples, cases, share):
             sides = suspect.case.sides
             if suspect.robust:
                 gap = sides.gap[sides.scores() > 0].max()
@@ -79,6 +79,7 @@ class Hunt:
             ruling = self._rule(suspect.space, suspect.case)
             # A simpler case may be within reach of exact arithmetic where this one is not.
             if ruling.witness or (ruling.doubt and suspect.robust and not self._evidence.doubt):
+                deadline = self._deadline
                 if ruling.witness:
                     self._evidence.excess(suspect.case.take(None).sides)
                 if witness := self._shrunk(suspect) or ruling.witness:
@@ -88,7 +89,9 @@ class Hunt:
                 self._evidence.doubt = f"it fails in floats, but {ruling.doubt}"
         return None
 
-    def _suspects(self, sizes: Sizes, examples: list[Table], cases: int) -> Iterator[_Suspect]:
+    def _suspects(
+        self, sizes: Sizes, examples: list[Table], cases: int, share: float
+    ) -> Iterator[_Suspect]:
         (space, scorer), evidence = self._stage(sizes), self._evidence
         if examples:
             found = Found.of(space.plain(), scorer, np.stack(examples))
@@ -100,13 +103,17 @@ class Hunt:
         pool = self._sampled(space, scorer, cases)
         yield from self._violations(space, pool)
         yield from self._on_ties(space, pool)
-        if (share := (pool.sides.scores() > 0).any(1).mean()) > _UNEXPLAINED_SHARE:
+        if (failing := (pool.sides.scores() > 0).any(1).mean()) > _UNEXPLAINED_SHARE:
             evidence.doubt = evidence.doubt or (
-                f"{share:.0%} of the cases of one size fail in floats by more than rounding "
+                f"{failing:.0%} of the cases of one size fail in floats by more than rounding "
                 "should explain, but those that were tried hold in exact arithmetic"
             )
-        rounds = self._budget.rounds
+        rounds, now = self._budget.rounds, evidence.clock()
+        self._deadline = now + share * (self._budget.seconds - now)
         for _ in range(rounds if space.genes.width <= _SMALL_WIDTH else min(rounds, 1)):
+            if not self._in_time():
+                evidence.cut_short = True
+                return
             search = Search(space, scorer, self._rng, pool)
             for found in self._timed(iter(search)):
                 evidence.count(space, found.rows, found.sides)

@@ -109,12 +109,14 @@ def simplified(
         costs, first = np.unique(cost(children, guesses), return_index=True)
         # The simplest often sit on a tie, so others from down the list get a chance too.
         spaced = np.unique((len(costs) * np.linspace(0, 1, _FINALISTS, False) ** 3).astype(int))
-        finalists = np.concatenate([survivors, children[first[spaced[: len(costs)]]]])
-        measured = margin(Found.of(space, scorer, finalists, trials=2).sides)
-        measured[: len(survivors)] = margins
+        finalists = np.concatenate([survivors, path, children[first[spaced[: len(costs)]]]])
+        # Survivors are measured again, since one that sits on several ties may pass by luck.
+        measured = margin(Found.of(space, scorer, finalists, trials=3).sides)
+        if not (measured > least).any():
+            break
         finalists, measured = finalists[measured > least], measured[measured > least]
         costs, first = np.unique(cost(finalists, measured).round(6), return_index=True)
-        idle = 0 if costs[0] < cost(survivors[:1], margins[:1])[0] - 0.2 else idle + 1
+        idle = 0 if abs(costs[0] - cost(survivors[:1], margins[:1])[0]) > 0.2 else idle + 1
         survivors, margins = finalists[first[:_SURVIVORS]], measured[first[:_SURVIVORS]]
         if (survivors[0] != path[-1]).any():
             path.append(survivors[0])

@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxrl_tab import engine
 from jaxrl_tab.claims import shrinking
+from jaxrl_tab.claims.budget import Budget
 from jaxrl_tab.claims.claim import Claim
 from jaxrl_tab.claims.comparisons import Comparison
 from jaxrl_tab.claims.evidence import Evidence
@@ -76,14 +77,16 @@ class _Moments:
 class Trial:
     """Tests a statistical claim, one size at a time."""
 
-    def __init__(self, evidence: Evidence, rng: np.random.Generator, sizes: int) -> None:
+    def __init__(
+        self, evidence: Evidence, budget: Budget, rng: np.random.Generator, sizes: int
+    ) -> None:
         assert evidence.claim.samples is not None
         self._evidence, self._claim, self._samples = (
             evidence,
             evidence.claim,
             evidence.claim.samples,
         )
-        self._rng = rng
+        self._budget, self._rng = budget, rng
         self._tests = sizes * self._samples.cases + len(self._claim.examples)
 
     def _moments(self, sample: _Sample, row: Table) -> _Moments:
@@ -96,7 +99,7 @@ class Trial:
         return _Moments.of(blocks)
 
     def examine(
-        self, sizes: Sizes, examples: list[Table], cases: int, deadline: float
+        self, sizes: Sizes, examples: list[Table], cases: int, share: float
     ) -> tuple[Witness, str] | None:
         """Test `examples` and, unless `cases` is 0, the strategy's number of random cases."""
         space, evidence = Space(self._claim.strategies, sizes), self._evidence
@@ -108,7 +111,7 @@ class Trial:
             families += list(names)
         sample, moments = _Sample(self._claim, space.parts, self._samples.name), list[_Moments]()
         for row in rows:
-            if moments and evidence.clock() > deadline:
+            if moments and evidence.clock() > self._budget.seconds:
                 evidence.cut_short = True
                 break
             moments.append(self._moments(sample, row))

@@ -14,17 +14,15 @@ from jaxrl_tab.algorithms.conservative.estimators import Exact
 from jaxrl_tab.claims.catalogue import extremal
 from jaxrl_tab.claims.catalogue.terms import greedy_in, horizon, norm, policy_q
 from jaxrl_tab.claims.claim import given
-from jaxrl_tab.claims.comparisons import Comparison, all_of, at_most, equal
+from jaxrl_tab.claims.comparisons import Comparison, at_most, equal
 from jaxrl_tab.claims.models import mdps
 from jaxrl_tab.claims.tables import policies, q_values
 from jaxrl_tab.mdp import MDP
 
 
-def _losses(mdp: MDP, policy: Array, errors: Array, in_v: bool) -> tuple[Array, Array, Array]:
-    """The loss after each step, what is left of the first loss by then, and the largest error."""
-    errors = errors[..., 0] if in_v else errors
-    noise = mdp.discount * jnp.einsum("sat,kt->ksa", mdp.to_dense()[0], errors) if in_v else errors
-    algo = API(estimator=Exact(noise=lambda _key, _q, k: noise[k]), initial_policy=policy)
+def _losses(mdp: MDP, policy: Array, errors: Array) -> tuple[Array, Array]:
+    """The loss after each step with these errors in Q, and what is left of the first by then."""
+    algo = API(estimator=Exact(noise=lambda _key, _q, k: errors[k]), initial_policy=policy)
     key = jax.random.key(0)
 
     def step(state: Any, _: None) -> tuple[Any, Array]:
@@ -32,7 +30,13 @@ def _losses(mdp: MDP, policy: Array, errors: Array, in_v: bool) -> tuple[Array, 
 
     values = lax.scan(step, algo.init(mdp, key), length=len(errors) + 1)[1]
     losses = abs(ops.optimal_values(mdp) - values).max(1)
-    return losses[1:], _decay(mdp, errors) * losses[0], norm(errors)
+    return losses[1:], _decay(mdp, errors) * losses[0]
+
+
+def _through_v(mdp: MDP, errors: Array) -> tuple[Array, Array]:
+    """The errors in Q that follow from their first columns in V, and the bound on them."""
+    in_q = jnp.einsum("sat,kt->ksa", mdp.to_dense()[0], errors[..., 0])
+    return mdp.discount * in_q, mdp.discount * norm(errors[..., 0])
 
 
 def _decay(mdp: MDP, errors: Array) -> Array:
@@ -50,19 +54,22 @@ def api_bound(mdp: MDP, policy: Array, first: Array, second: Array, third: Array
     arguments are the errors in Q, and their first columns those in V. A corridor attains the bound
     for every k. Due to Bertsekas and Tsitsiklis.
     """
-    errors, bounds = jnp.stack([first, second, third]), []
-    for in_v, factor in ((True, 2 * mdp.discount), (False, 2)):
-        losses, left, error = _losses(mdp, policy, errors, in_v)
-        added = factor * error * (1 - _decay(mdp, errors)) * horizon(mdp) ** 2
-        bounds.append(at_most(losses, left + added))
-    return all_of(*bounds)
+
+    def bound(errors: Array, size: Array) -> Comparison:
+        losses, left = _losses(mdp, policy, errors)
+        return at_most(losses, left + 2 * size * (1 - _decay(mdp, errors)) * horizon(mdp) ** 2)
+
+    errors = jnp.stack([first, second, third])
+    forms = zip(_through_v(mdp, errors), (errors, norm(errors)), strict=True)
+    return jax.vmap(bound)(*map(jnp.stack, forms))
 
 
 @api_bound.control
 def limit_with_one_horizon(mdp: MDP, policy: Array, **errors: Array) -> Comparison:
     """The errors add at most 2γεH."""
-    losses, left, error = _losses(mdp, policy, jnp.stack([errors[x] for x in _ERRORS]), True)
-    return at_most(losses, left + 2 * mdp.discount * error * horizon(mdp))
+    in_q, size = _through_v(mdp, jnp.stack([errors[x] for x in _ERRORS]))
+    losses, left = _losses(mdp, policy, in_q)
+    return at_most(losses, left + 2 * size * horizon(mdp))
 
 
 def _state_blind_step(mdp: MDP) -> Callable[[Array], Array]:
