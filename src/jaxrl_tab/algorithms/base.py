@@ -62,7 +62,7 @@ class Algorithm:
         for name, given in vars(self).items():
             if name in _TABLE_RANKS and given is not None:
                 if np.ndim(given) == 0:
-                    given = given * np.ones(shape[: _TABLE_RANKS[name]], np.int8)
+                    given = given * np.ones(shape[: _TABLE_RANKS[name]], bool)
                 tables[name] = (
                     checked_table(mdp, name, given, _TABLE_RANKS[name]),
                     _TABLE_RANKS[name],

@@ -1,6 +1,7 @@
 """Learning and estimating from a log alone, with no model at hand."""
 
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import jax
@@ -32,7 +33,8 @@ def fit(
 ) -> Any:
     """The state of a learner after `passes` over the log that is its `source`, as NumPy.
 
-    Sizes that are not given come from its tables, or else from the largest ids in the log.
+    Sizes that are not given come from its tables, or else from the largest ids in the log. It
+    warns if the learner has diverged.
     """
     if not isinstance(algo, Learner) or not isinstance(algo.source, Log):
         raise InputError(
@@ -42,6 +44,8 @@ def fit(
     outline = _outline(algo.source, discount, tables, num_states, num_actions, action_mask)
     steps = engine.count("passes", passes) * np.shape(algo.source.states)[-1]
     out = run(algo, outline, key, steps=steps)
+    if out.diverged.any():
+        warnings.warn(f"{type(algo).__name__} diverged on this log", RuntimeWarning, stacklevel=2)
     return jax.tree.map(lambda x: x.squeeze(out.diverged.ndim - 1), out.state)
 
 
@@ -76,6 +80,7 @@ class OffPolicyEstimate(NamedTuple):
         v, q: the same by the first state `[s]` and by the first pair `[s, a]`, with NaN where no
             episode starts.
         episodes: how many were used.
+        cut_episodes: how many of those were cut before their end.
         effective_episodes: `sum(w)**2 / sum(w**2)` for their importance weights. If it is small,
             neither `value` nor `standard_error` can be trusted.
     """
@@ -85,6 +90,7 @@ class OffPolicyEstimate(NamedTuple):
     v: Any
     q: Any
     episodes: int
+    cut_episodes: int
     effective_episodes: float
 
 
@@ -101,8 +107,8 @@ def off_policy_value(
 
     Every form but the weighted one is unbiased. An episode that was cut counts as it stands, so
     the estimate is of the return up to the cut; with `model_q`, that supplies the rest. Of the
-    result of `simulate`, the episodes that the last step leaves unfinished are dropped, unless
-    there are no others.
+    result of `simulate` it takes the episodes that began early enough for the longest to finish,
+    and at least each seed's first.
 
     Args:
         log: a `Log` or the result of `simulate`, for one MDP.
@@ -148,12 +154,13 @@ def off_policy_value(
             _means(of_state, weighted, (states,), target.shape[:1]),
             _means(of_pair, weighted, (states, actions), target.shape),
             len(states),
+            int(log.truncated.sum()),
             float(np.nan_to_num(weights.sum() ** 2 / (weights**2).sum())),
         )
 
 
 def _finished(given: Any) -> Log:
-    """One log, without the episodes that `simulate` left unfinished."""
+    """One log. Keeping just the episodes that `simulate` finished would favour the short ones."""
     if not hasattr(given, "next_states"):
         raise InputError(
             f"log must be a Log or the result of simulate, not {type(given).__name__}; "
@@ -162,9 +169,13 @@ def _finished(given: Any) -> Log:
     log = Log.of(given)
     if np.ndim(log.states) != 1:
         raise InputError("off_policy_value takes the log of one MDP; index the batch")
-    if isinstance(given, Log) or not (over := given.terminated | given.truncated).any():
+    if isinstance(given, Log):
         return log
-    kept = np.logical_or.accumulate(over[..., ::-1], -1)[..., ::-1].ravel()
+    over = np.asarray(given.terminated | given.truncated)
+    time = np.arange(over.shape[-1])
+    starts = np.maximum.accumulate(np.where(np.roll(over, 1, -1), time, 0), -1)
+    longest = (time - starts + 1 + ~over).max()
+    kept = (starts <= max(len(time) - longest, 0)).ravel()
     return Log(*(np.asarray(column)[kept] for column in log))
 
 

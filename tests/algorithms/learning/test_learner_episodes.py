@@ -57,6 +57,7 @@ TRAP = jt.MDP.from_dense(
         (lambda: jt.QLearning(epsilon=float("nan")), "epsilon must be"),
         (lambda: jt.QLearning(step_size=lambda n: -n), "starts at -1"),
         (lambda: jt.SARSA(epsilon=0.1, temperature=1), "two ways to act"),
+        (lambda: jt.SARSA(epsilon=lambda n: max(0.1, 1 / n)), "jnp.maximum"),
         (lambda: jt.SARSA(n=0), "n must be a whole number"),
         (lambda: jt.SARSA(lambda_=0.5, replay=jt.Replay()), "traces do not fit replay"),
         (lambda: jt.SARSA(n=2, source="generative"), "need a trajectory or a log"),
@@ -124,6 +125,8 @@ def test_a_table_of_labels_is_read_as_a_log():
         (table.replace("away", "aawy"), "row 0 of the log has the next_state 'aawy'"),
         (table.drop(columns="Reward"), "no column reward"),
         (table.assign(done=False), "rename the column 'done'"),
+        (table.assign(dones=False, truncated=False), "rename the column 'dones' to terminated"),
+        (table.assign(episode=0, State=["home", "home", "away", "home"]), "row 2 .* not start"),
         (table.assign(Reward=[1, None, 3, 4]), "row 1 of the log has the reward nan"),
         (table.assign(terminated=2), "True or False"),
         (table[:0], "at least one row"),
@@ -132,6 +135,34 @@ def test_a_table_of_labels_is_read_as_a_log():
             jt.Log.from_table(changed, mdp)
     with pytest.raises(jt.InputError, match="pass the MDP"):
         jt.Log.from_table(table)
+
+
+def test_mixed_episodes_and_a_changing_behaviour():
+    table = {
+        "state": [0, 0, 1, 1],
+        "action": [0, 1, 0, 0],
+        "reward": [1, 10, 2, 20],
+        "next_state": [1, 1, 0, 0],
+        "episode": ["a", "b", "a", "b"],
+        "probability": [0.8, 0.8, 1, 1],
+    }
+    policy = [[0.4, 0.4, 0.2], [1, 0, 0]]
+    found = jt.off_policy_value(jt.Log.from_table(table), policy, discount=1)
+    assert (found.value, found.episodes, found.cut_episodes) == (0.5 * (3 + 30) / 2, 2, 2)
+
+
+def test_numbers_at_the_edge_of_their_range():
+    mdp = model_m(0, terminal=[0, 1], action_mask=[[1, 1], [1, 0]])
+    half = np.full((2, 2), 0.5)
+    assert jt.ExpectedSARSA(policy=half, initial_q=200).init(mdp, KEY).v.tolist() == [200, 0]
+    wild = jt.ExpectedSARSA(
+        epsilon=lambda n: 20 / n, initial_q=[[0, 0], [4, 2]], step_size=1, source=LOG
+    )
+    assert jt.fit(wild, KEY, discount=0.5).q[0, 0] == 1 + 0.5 * 3
+    replayed = jt.QLearning(step_size=lambda n: 1 / n, replay=jt.Replay(capacity=2), source=LOG)
+    assert jt.fit(replayed, KEY, discount=0).q[0, 0] == 1
+    off_policy = jt.TD(policy=half, behaviour=half)
+    assert jax.eval_shape(lambda key: off_policy.init(mdp, key).v, KEY).shape == (2,)
 
 
 def test_each_member_learns_from_its_own_log():

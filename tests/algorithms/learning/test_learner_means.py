@@ -124,6 +124,17 @@ def test_every_visit_is_biased_and_first_visit_is_not():
         assert_mean(jt.run(algo, mdp, KEY, episodes=1, seeds=20_000).state.v, mean)
 
 
+def test_short_trajectories_do_not_favour_short_episodes():
+    mdp = jt.MDP.from_successors([[[0, 0]]], [[[0.9, 0.1]]], [[1]], 1, terminated=[[[False, True]]])
+    logs = jt.simulate(mdp, [0], KEY, steps=200, seeds=3000)
+    for steps, value in {200: 10, 20: 10 * (1 - 0.9**20)}.items():
+        found = jt.off_policy_value(
+            jax.tree.map(lambda x, n=steps: x[:, :n], logs), [0], discount=1
+        )
+        assert abs(found.value - value) < 4.5 * found.standard_error
+        assert (found.cut_episodes > 0) == (steps == 20)
+
+
 def test_estimates_from_simulated_logs():
     logs = jt.simulate(EPISODIC, BEHAVIOUR, KEY, steps=20_000, seeds=5)
     found = {

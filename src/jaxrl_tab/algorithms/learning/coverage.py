@@ -7,10 +7,12 @@ import numpy as np
 from jaxrl_tab.algorithms.learning.log import Log
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
-from jaxrl_tab.mdp.checks import SUM_TOLERANCE, Checker
+from jaxrl_tab.mdp.checks import Checker
 from jaxrl_tab.mdp.layouts import is_deterministic
 from jaxrl_tab.mdp.policies import joint_batch
-from jaxrl_tab.precision import is_traced
+from jaxrl_tab.precision import float64, is_traced
+
+_ROUNDING = 1e-7
 
 
 def _taken(mdp: MDP, policy: Any) -> Any:
@@ -24,8 +26,12 @@ def require_coverage(mdp: MDP, target: Any, behaviour: Any, log: Log | None) -> 
 
     A `target` of `None` may need any allowed action. Traced input is not checked.
     """
-    if is_traced(mdp, target, behaviour, log):
-        return
+    if not is_traced(mdp, target, behaviour, log):
+        with float64():
+            _check(mdp, target, behaviour, log)
+
+
+def _check(mdp: MDP, target: Any, behaviour: Any, log: Log | None) -> None:
     check = Checker(labels=mdp.labels, error=InputError)
     needed = np.asarray(mdp.action_mask) if target is None else _taken(mdp, target)
     if log is not None and log.probabilities is not None:
@@ -57,12 +63,12 @@ def require_coverage(mdp: MDP, target: Any, behaviour: Any, log: Log | None) -> 
 
 
 def _possible_in(mdp: MDP, log: Log) -> Any:
-    """Every pair, bar those unseen in a state where the actions seen take up all the chance."""
+    """Every pair, bar those unseen in a state where constant chances of the others sum to 1."""
     shape = (*log.states.shape[:-1], mdp.num_states, mdp.num_actions)
     members = [axis[..., None] for axis in np.indices(shape[:-2], sparse=True)]
-    least = np.full(shape, np.inf)
     at = (*members, np.asarray(log.states), np.asarray(log.actions))
+    least, most = np.ones(shape), np.zeros(shape)
     np.minimum.at(least, at, np.asarray(log.probabilities))
-    seen = least < np.inf
-    # A chance too small to be told from rounding in the others is as good as none.
-    return seen | (np.where(seen, least, 0).sum(-1, keepdims=True) < 1 - SUM_TOLERANCE**2 * 10)
+    np.maximum.at(most, at, np.asarray(log.probabilities))
+    spent = (abs(most.sum(-1) - 1) < _ROUNDING) & (most <= least).all(-1)
+    return (most > 0) | ~spent[..., None]

@@ -136,7 +136,7 @@ class Table:
         """One step on the mean loss of a batch."""
 
         def count(memory: Learned, at: tuple[Array, Array]) -> tuple[Learned, Array]:
-            return self.visit(memory, copy, *at, 1 / len(states))
+            return self.visit(memory, copy, *at, 1 / len(states), least=1)
 
         counts, scales = lax.scan(count, memory.replace(recent=None), (states, columns))
         memory = memory.replace(visits=counts.visits)
@@ -152,7 +152,7 @@ class Table:
         return self.follow(memory, copy, self._total_gradient(memory, copy, errors))
 
     def visit(
-        self, memory: Learned, copy: Any, state: Array, column: Any, weight: Any = 1
+        self, memory: Learned, copy: Any, state: Array, column: Any, weight: Any = 1, least: int = 0
     ) -> tuple[Learned, Array]:
         """Count a visit, and give its `weight` times the part of the step that follows counts."""
         weight = jnp.asarray(weight, self.task.dtype)
@@ -160,7 +160,8 @@ class Table:
             return memory, weight
         at = _at(copy, state, column)
         visits = put(memory.visits, at, entry_at(memory.visits, at) + weight)
-        rate = rate_at(self.step_size, memory.steps, entry_at(visits, at), weight.dtype)
+        count = jnp.maximum(entry_at(visits, at), least)
+        rate = rate_at(self.step_size, memory.steps, count, weight.dtype)
         return memory.replace(visits=visits), jnp.where(weight > 0, weight * rate, 0)
 
     def gradient(self, memory: Learned, copy: Any, state: Array, column: Any) -> Any:

@@ -1,6 +1,8 @@
 """`Log`: recorded transitions, from `simulate` or from a user's table."""
 
+import re
 from collections.abc import Hashable, Sequence
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,13 @@ from jaxrl_tab.mdp.policies import joint_batch
 
 _REQUIRED = ("state", "action", "reward", "next_state")
 _OPTIONAL = ("terminated", "truncated", "probability", "episode")
+# Ignoring one of these would change the result, and "done" may or may not include a time limit.
+_LOOKALIKES = {
+    "terminated": r"(is_)?(done|termin|end(s|ed)?$)",
+    "truncated": r"(is_)?(trunc|time_?(out|limit))",
+    "probability": r"(\w+_)?(prob(s|abilit(y|ies))?|propensit\w+)$",
+    "episode": r"(episode|trajectory)(s|_id|_index|_number)?$",
+}
 
 
 class Log(NamedTuple):
@@ -46,8 +55,8 @@ class Log(NamedTuple):
 
         The columns are `state`, `action`, `reward` and `next_state`, and optionally `terminated`,
         `truncated`, `probability` and `episode`, in any letter case. States and actions are the
-        labels of `mdp`, if it has any, or else indices. An episode is also cut where `episode`
-        changes, and where a row does not start at the last one's `next_state`.
+        labels of `mdp`, if it has any, or else indices. With `episode`, the rows of several
+        may be mixed. Without it, one is also cut where a row does not start where the last led.
         """
         columns = _columns(table)
         labels = getattr(mdp, "labels", None)
@@ -61,15 +70,15 @@ class Log(NamedTuple):
             check.flags(name, columns.get(name, none), none.shape, "row")
             for name in ("terminated", "truncated")
         )
-        cut |= np.append(next_states[:-1] != states[1:], True)
-        if "episode" in columns:
-            cut[:-1] |= columns["episode"][:-1] != columns["episode"][1:]
         rewards, chances = (
             check.array(name, columns[name]).astype(float) if name in columns else None
             for name in ("reward", "probability")
         )
-        log = cls(states, actions, rewards, next_states, ended, cut & ~ended, chances)
-        return log if mdp is None else log.checked(mdp)
+        log = cls(states, actions, rewards, next_states, ended, cut, chances)
+        if mdp is not None:
+            # Checked in the table's own order, so that a message names the right row.
+            ended = log.checked(mdp).terminated.reshape(-1, len(states)).all(0)
+        return _in_episodes(log._replace(terminated=ended), columns.get("episode"))
 
     def checked(self, mdp: MDP) -> "Log":
         """The log in the types that a learner reads, if it fits `mdp`."""
@@ -117,6 +126,26 @@ class Log(NamedTuple):
         return _entries(table.reshape(*table.shape[:-2], -1), pairs, batch, xp)
 
 
+def _in_episodes(log: Log, episodes: Any) -> Log:
+    """The log with the rows of each episode together, and the last of each marked."""
+    import pandas as pd
+
+    rows, last = np.arange(len(log.states)), np.zeros(len(log.states), bool)
+    if episodes is not None:
+        numbers = pd.factorize(episodes, use_na_sentinel=False)[0]
+        rows = np.argsort(numbers, kind="stable")
+        log = Log(*(x if x is None else x[rows] for x in log))
+        last[:-1] = np.diff(numbers[rows]) != 0
+    last[-1] = True
+    jumps = (log.next_states != np.roll(log.states, -1)) & ~(last | log.terminated | log.truncated)
+    if episodes is not None and jumps.any():
+        raise InputError(
+            f"row {rows[jumps.argmax() + 1]} of the log does not start where the last row of its "
+            "episode led; sort each episode by time, and mark any gap in it as truncated"
+        )
+    return log._replace(truncated=(log.truncated | last | jumps) & ~log.terminated)
+
+
 def _entries(table: Any, index: Any, batch: tuple[int, ...], xp: Any) -> Any:
     wide = (xp.broadcast_to(x, (*batch, x.shape[-1])) for x in (table, index))
     return xp.take_along_axis(*wide, -1)
@@ -128,16 +157,20 @@ def _columns(table: Any) -> dict[str, Any]:
             f"a log is read from a pandas table or a dict of columns, not {type(table).__name__}"
         )
     columns: dict[str, Any] = {}
+    unread = {}
     for title, column in table.items():
         name = str(title).strip().lower().replace(" ", "_")
         if name in columns:
             raise InputError(f"the table has two columns for {name}")
         if name in _REQUIRED + _OPTIONAL:
             columns[name] = np.asarray(column)
-        elif name in ("done", "terminal", "probabilities", "prob", "propensity"):
-            wanted = "probability" if name[0] == "p" else "terminated or truncated"
-            if not any(str(other).strip().lower() in wanted.split() for other in table):
-                raise InputError(f"rename the column {title!r} to {wanted}, or drop it")
+        elif wanted := next((x for x, like in _LOOKALIKES.items() if re.match(like, name)), None):
+            unread[wanted] = title
+    for wanted, title in unread.items():
+        if wanted not in columns:
+            raise InputError(
+                f"rename the column {title!r} to {wanted}, if it says that, or drop it"
+            )
     if missing := [name for name in _REQUIRED if name not in columns]:
         raise InputError(f"the table has no column {missing[0]}; it needs {', '.join(_REQUIRED)}")
     shapes = {column.shape for column in columns.values()}
@@ -150,7 +183,10 @@ def _indices(name: str, column: Any, labels: Sequence[Hashable] | None) -> Any:
     """The index of each label in a column."""
     import pandas as pd
 
-    if labels is not None:
+    # Whole numbers can only be indices if no label is a number.
+    if labels is not None and (
+        column.dtype.kind not in "iu" or any(isinstance(x, Number) for x in labels)
+    ):
         found = pd.Index(list(labels), tupleize_cols=False).get_indexer(pd.Index(column))
         reason = "which the MDP does not have"
     else:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -39,7 +40,15 @@ def check_rate(owner: Algorithm, name: str, most: float = 1.0) -> None:
     if not callable(rate):
         owner._check_number(name, 0, most)
         return
-    first = rate(jnp.asarray(1.0 if by_visits(rate) else 0))
+    count = jnp.asarray(1.0 if by_visits(rate) else 0)
+    try:
+        jax.eval_shape(lambda n: rate(n), count)
+    except jax.errors.JAXTypeError as error:
+        raise InputError(
+            f"{type(owner).__name__}: the function {name} gets a traced count, so write it with "
+            "jax.numpy (jnp.maximum, jnp.sqrt, jnp.where) in place of max, NumPy, math or if"
+        ) from error
+    first = rate(count)
     if np.ndim(first) or not (is_traced(first) or 0 <= first < np.inf):
         raise InputError(f"{type(owner).__name__}: the function {name} starts at {first}")
 

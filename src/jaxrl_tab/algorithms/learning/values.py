@@ -15,6 +15,7 @@ from jaxrl_tab.algorithms.learning.estimates import Approximation, Learned, Tabl
 from jaxrl_tab.algorithms.learning.experience import Task, Transition
 from jaxrl_tab.algorithms.learning.fixed_points import epsilon_greedy_values
 from jaxrl_tab.algorithms.learning.functions import Function
+from jaxrl_tab.algorithms.learning.log import Log
 from jaxrl_tab.algorithms.learning.rates import by_visits, check_rate, is_constant, rate_at
 from jaxrl_tab.algorithms.learning.sources import Generative
 from jaxrl_tab.mdp import MDP
@@ -110,6 +111,10 @@ class ValueLearner(Learner):
             return values_of_chain(chain_of(mdp, target, "a metric"), undiscounted)
         if not self.on_policy:
             return values_of_optimum(mdp, undiscounted)
+        if self.looks_ahead and isinstance(self.source, Log):
+            raise self._refusal(
+                "it learns the values of the policy behind its log; give behaviour="
+            )
         if self.temperature is not None or not is_constant(self._exploration):
             raise self._refusal("its fixed point is known for a constant epsilon only")
         return epsilon_greedy_values(mdp, self._exploration, undiscounted)
@@ -149,7 +154,10 @@ class ValueLearner(Learner):
         if by_visits(self._exploration):
             memory = memory.replace(departures=jnp.zeros(task.num_states, task.dtype))
         if (target := self.target_policy()) is not None:
-            memory = memory.replace(target=chances_in(task, target, slice(None)))
+            chances = chances_in(task, target, slice(None))
+            # In a terminal state a policy may name actions that are not allowed.
+            allowed = True if task.allowed is None else task.allowed
+            memory = memory.replace(target=jnp.where(allowed, chances, 0))
         return memory
 
     def finish(self, task: Task, memory: Learned) -> Learned:
@@ -213,7 +221,10 @@ class ValueLearner(Learner):
 
     def _rate(self, task: Task, memory: Learned, state: Array) -> Array:
         visits = None if memory.departures is None else entry_at(memory.departures, state) + 1
-        return rate_at(self._exploration, memory.steps, visits, task.dtype)
+        rate = rate_at(self._exploration, memory.steps, visits, task.dtype)
+        if is_constant(self._exploration):
+            return rate
+        return rate.clip(0, 1 if self.temperature is None else None)
 
 
 def chances_in(task: Task, policy: Array, state: Any) -> Array:
