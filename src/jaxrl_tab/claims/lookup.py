@@ -20,11 +20,11 @@ def _claims_among(namespace: Mapping[str, Any]) -> list[Claim]:
 
 
 def known() -> dict[str, Claim]:
-    """The claims of the catalogue by id."""
-    topics = pkgutil.iter_modules(catalogue.__path__, f"{catalogue.__name__}.")
-    modules = [importlib.import_module(topic.name) for topic in topics]
-    claims = {claim.name: claim for module in modules for claim in _claims_among(vars(module))}
-    return dict(sorted(claims.items()))
+    """The claims of the catalogue by id, topic by topic, with the basic operators first."""
+    topics = [topic.name for topic in pkgutil.iter_modules(catalogue.__path__)]
+    topics.sort(key=lambda topic: topic != "operators")
+    modules = [importlib.import_module(f"{catalogue.__name__}.{topic}") for topic in topics]
+    return {claim.name: claim for module in modules for claim in _claims_among(vars(module))}
 
 
 def catalogued(name: str) -> Claim:

@@ -18,6 +18,7 @@ from jaxrl_tab.claims.space import Space, size_ranges
 from jaxrl_tab.claims.witness import Witness
 
 _SMALL_WIDTH = 120  # A case of more numbers gets one round of search.
+_FIRST_SIZE_EFFORT = 3  # Search is cheapest there, and most counterexamples are.
 _POOL_NUMBERS = 2**22
 _TRIALS = 4
 _FREE_RULINGS = 6  # for each size
@@ -108,7 +109,8 @@ class Hunt:
                 f"{failing:.0%} of the cases of one size fail in floats by more than rounding "
                 "should explain, but those that were tried hold in exact arithmetic"
             )
-        rounds, now = self._budget.rounds, evidence.clock()
+        rounds = self._budget.rounds * (1 if self._searched else _FIRST_SIZE_EFFORT)
+        now = evidence.clock()
         self._deadline = now + share * (self._budget.seconds - now)
         for _ in range(rounds if space.genes.width <= _SMALL_WIDTH else min(rounds, 1)):
             if not self._in_time():
