@@ -6,7 +6,7 @@ import zarr
 
 import jaxrl_tab as jt
 from jaxrl_tab.cli.app import run
-from jaxrl_tab.study.configs import configurations
+from jaxrl_tab.study.configs import configurations, coordinates
 from jaxrl_tab.study.running import Runner
 from tests.study.toys import KEY, garnets
 
@@ -128,6 +128,16 @@ def test_a_file_from_windows_with_arrays_objects_and_a_model_beside_it():
     assert [schedule(0) for schedule in schedules.values] == [0.1, 1]
     errors = jt.sweep(**arguments)["v_error"].values.ravel()
     np.testing.assert_allclose(errors, [0, 4 * 0.75**10, 4 * 0.5**10, 0], atol=1e-12)
+
+
+def test_a_grid_in_a_part_of_an_algorithm():
+    part = 'step_size = {type = "VisitPower", exponent = [0.6, 1]}'
+    text = STUDY.replace("CPI", "QLearning").replace("step_size = [0.25, 0.5]", part)
+    Path("study.toml").write_text(text)
+    arguments = jt.read_study("study.toml")
+    configs = configurations(arguments["algorithms"], arguments["mdps"])
+    assert [x.algo.step_size.exponent for x in configs] == [0.6, 0.6, 1, 1]
+    assert list(coordinates(configs, ())) == ["algorithm", "step_size_exponent", "discount"]
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)

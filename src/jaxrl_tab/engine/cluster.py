@@ -5,6 +5,7 @@ import functools
 import itertools
 import pickle
 import warnings
+import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
 from typing import Any, TypeVar
@@ -44,28 +45,50 @@ def threads(client: Any) -> int:
     return max(sum(client.nthreads().values()), 1)
 
 
+class Workers(futures.Executor):
+    """Runs calls on a cluster, in float64. Dask repeats the calls of a worker that dies."""
+
+    def __init__(self, client: Any) -> None:
+        import cloudpickle
+
+        threads(client)
+        self._dumps = cloudpickle.dumps
+        self._packed = functools.cache(cloudpickle.dumps)
+        self._executor = client.get_executor(pure=False)
+        self._started: weakref.WeakSet[futures.Future[Any]] = weakref.WeakSet()
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **named: Any) -> futures.Future[T]:
+        """Start `function(*args, **named)`."""
+        with warnings.catch_warnings():
+            # Data that is scattered instead would be lost with a worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            future: futures.Future[T] = self._executor.submit(
+                _call, self._packed(function), self._dumps((args, named))
+            )
+        self._started.add(future)
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Cancel the calls that are not finished."""
+        for future in list(self._started):
+            future.cancel()
+
+
 def outcomes(
     client: Any, function: Callable[..., Any], calls: Iterable[tuple[T, tuple[Any, ...]]]
 ) -> Generator[tuple[T, Any] | None, None, None]:
     """`(tag, function(*arguments))` for each `(tag, arguments)`, as soon as a worker has it.
 
     A call that fails gives its exception, and `None` comes now and then while nothing else does.
-    `calls` is read only a little ahead of the workers. Dask repeats the calls of one that dies.
+    `calls` is read only a little ahead of the workers.
     """
-    import cloudpickle
-
-    threads(client)
-    packed, waiting = cloudpickle.dumps(function), iter(calls)
-    executor = client.get_executor(pure=False)
+    waiting = iter(calls)
     running: dict[futures.Future[Any], T] = {}
-    try:
+    with Workers(client) as pool:
         while True:
             free = max(_CALLS_PER_THREAD * threads(client) - len(running), 0)
             for tag, arguments in itertools.islice(waiting, free):
-                with warnings.catch_warnings():
-                    # Data that is scattered instead would be lost with a worker.
-                    warnings.filterwarnings("ignore", "Sending large graph")
-                    running[executor.submit(_call, packed, cloudpickle.dumps(arguments))] = tag
+                running[pool.submit(function, *arguments)] = tag
             if not running:
                 return
             finished, _ = futures.wait(running, _POLL_SECONDS, futures.FIRST_COMPLETED)
@@ -74,15 +97,13 @@ def outcomes(
             for future in finished:
                 error = futures.CancelledError() if future.cancelled() else future.exception()
                 yield running.pop(future), future.result() if error is None else error
-    finally:
-        for future in running:
-            future.cancel()
 
 
 def _call(function: bytes, arguments: bytes) -> Any:
     # Outside this scope a float64 JAX array would unpickle as float32.
     with float64():
-        return _unpacked(function)(*pickle.loads(arguments))
+        args, named = pickle.loads(arguments)
+        return _unpacked(function)(*args, **named)
 
 
 @functools.lru_cache(maxsize=4)

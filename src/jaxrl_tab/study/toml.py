@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from jaxrl_tab import algorithms, engine, envs, io
+from jaxrl_tab.algorithms.base import Algorithm
 from jaxrl_tab.algorithms.grid import expand, grid, holds_grid
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.running.metrics import BUILT_IN
@@ -82,6 +83,7 @@ def _algorithm(name: str, table: dict[str, Any]) -> Any:
             if name not in algorithms.__all__:
                 _refuse_misspelt(table, ["type"])
             table = table | {"type": name}
+        require_known(table["type"], known_algorithms(), "algorithm")
         made = _object(table)
         expand(made)  # It checks each value.
         return made
@@ -114,14 +116,32 @@ def _object(table: dict[str, Any]) -> Any:
     return grid(**named)
 
 
+def known_algorithms() -> dict[str, Any]:
+    """The library's algorithms by name."""
+    exported = {name: getattr(algorithms, name) for name in sorted(algorithms.__all__)}
+    steps = {name: getattr(x, "step", Algorithm.step) for name, x in exported.items()}
+    return {name: x for name, x in exported.items() if steps[name] is not Algorithm.step}
+
+
+def known_parts() -> dict[str, Any]:
+    """What their fields may hold: the library's other classes that are no base of any."""
+
+    def ends(kind: type) -> list[type]:
+        own = [x for x in kind.__subclasses__() if x.__module__.startswith("jaxrl_tab.")]
+        return [end for x in own for end in ends(x)] or [kind]
+
+    found = {kind.__name__: kind for kind in ends(Algorithm)}
+    return {x: found[x] for x in sorted(found) if x not in known_algorithms() and x[0] != "_"}
+
+
 def _maker(name: str) -> Callable[..., Any]:
-    module: Any = algorithms
+    makers = known_algorithms() | known_parts()
     if name.startswith("optax."):
         import optax
 
-        module, name = optax, name.removeprefix("optax.")
-    require_known(name, [x for x in module.__all__ if callable(vars(module).get(x))], "type")
-    maker: Callable[..., Any] = getattr(module, name)
+        makers = {f"optax.{x}": vars(optax)[x] for x in optax.__all__ if x in vars(optax)}
+    require_known(name, [x for x in makers if callable(makers[x])], "type")
+    maker: Callable[..., Any] = makers[name]
     return maker
 
 
