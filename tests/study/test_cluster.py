@@ -1,6 +1,7 @@
 """Sweeps on a real cluster of worker processes, which listens on loopback alone."""
 
 import os
+import re
 import signal
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import pytest
 import jaxrl_tab as jt
 from jaxrl_tab.cli.app import run
 from jaxrl_tab.study.store import Store
-from tests.study.toys import Noisy, assert_finished, garnets, study, undisturbed
+from tests.study.toys import KEY, Noisy, assert_finished, garnets, study, undisturbed
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.slow
@@ -89,6 +90,40 @@ def test_the_command_line_takes_a_scheduler(client, tmp_path, computed):
     store, address = tmp_path / "study.zarr", client.scheduler.address
     assert run(["sweep", str(file), "--store", str(store), "--scheduler", address]) == 0
     assert jt.open_study(store)["done"].all() and not computed
+
+
+CLAIMS = """
+import os
+from jaxrl_tab import claims
+
+DRIVER = os.getpid()
+
+@claims.given(x=claims.floats())
+def on_a_worker(x):
+    return claims.at_most(x * x, x * (os.getpid() != DRIVER))
+
+@on_a_worker.control
+def wrong(x):
+    return claims.equal(x * x, x)
+"""
+
+
+def test_claims_are_checked_on_the_workers(client, tmp_path, capsys):
+    (file := tmp_path / "mine.py").write_text(CLAIMS)
+    assert (
+        run(["verify", str(file), "--cases", "200", "--scheduler", client.scheduler.address]) == 0
+    )
+    assert [
+        x.split()[-1] for x in re.findall(r"(?:worker|wrong) +\w+", capsys.readouterr().out)
+    ] == [
+        "holds",
+        "refuted",
+    ]
+    claim, options = jt.claims.lookup.catalogued("constant-shift"), {"cases": 64, "sizes": 1}
+    there, here = (
+        jt.claims.check(claim, KEY, jt.claims.QUICK, client=x, **options) for x in (client, None)
+    )
+    np.testing.assert_array_equal(there.data["left"], here.data["left"])
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")

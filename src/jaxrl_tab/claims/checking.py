@@ -14,6 +14,7 @@ from jaxrl_tab.claims.evidence import Evidence
 from jaxrl_tab.claims.lookup import catalogued
 from jaxrl_tab.claims.report import Report
 from jaxrl_tab.claims.space import planned_sizes
+from jaxrl_tab.engine import cluster
 from jaxrl_tab.engine.progress import Progress
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.precision import float64
@@ -22,20 +23,27 @@ _BYTES_PER_CASE = 256
 _STATISTICAL_SIZES = 2
 
 
-def check(claim: Claim | str, key: Any, budget: Budget = THOROUGH, **changes: Any) -> Report:
+def check(
+    claim: Claim | str, key: Any, budget: Budget = THOROUGH, *, client: Any = None, **changes: Any
+) -> Report:
     """Look for a counterexample of a claim, by sampling and search, and confirm it exactly.
 
     Args:
         claim: a function under `given`, or an id of the catalogue; "id/control" is a control.
         key: one JAX random key.
         budget: how hard to try.
+        client: a `dask.distributed.Client`, one of whose workers then does the check.
         changes: fields of the budget, such as `cases=1000` or `examples=False`.
     """
     if not isinstance(budget, Budget):
         raise InputError(f"budget must be a claims.Budget, such as claims.QUICK, not {budget!r}")
     if unknown := changes.keys() - vars(budget).keys():
         raise InputError(f"check takes {', '.join(vars(budget))}, but not {', '.join(unknown)}")
-    return run_check(claim, key_data(key), dataclasses.replace(budget, **changes), progress=True)
+    arguments = claim, key_data(key), dataclasses.replace(budget, **changes)
+    if client is None:
+        return run_check(*arguments, progress=True)
+    with cluster.Workers(client) as pool:
+        return pool.submit(run_check, *arguments).result()
 
 
 def key_data(key: Any) -> Any:

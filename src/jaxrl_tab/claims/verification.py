@@ -8,6 +8,7 @@ from jaxrl_tab.claims.budget import Budget
 from jaxrl_tab.claims.checking import key_data, run_check
 from jaxrl_tab.claims.claim import Claim
 from jaxrl_tab.claims.report import Report
+from jaxrl_tab.engine import cluster
 from jaxrl_tab.engine.workers import core_count
 
 _MOST_AT_ONCE = 4  # Tracing holds the interpreter's lock, so more threads gain nothing.
@@ -32,10 +33,15 @@ def verify(
     budget: Budget,
     *,
     controls: bool = True,
+    client: Any = None,
     progress: Callable[[int], None] = lambda done: None,
 ) -> Iterator[Verification]:
-    """The verification of each claim in turn. `progress` hears how many checks have finished."""
-    pool, data = futures.ThreadPoolExecutor(min(core_count(), _MOST_AT_ONCE)), key_data(key)
+    """The verification of each claim in turn. `progress` hears how many checks have finished.
+
+    With a Dask `client`, its workers share the checks.
+    """
+    data, threads = key_data(key), min(core_count(), _MOST_AT_ONCE)
+    pool = futures.ThreadPoolExecutor(threads) if client is None else cluster.Workers(client)
     try:
         started = [
             [

@@ -6,7 +6,7 @@ import textwrap
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import typer
@@ -16,6 +16,8 @@ from jaxrl_tab import engine
 from jaxrl_tab.claims import QUICK, THOROUGH, Budget, Claim, Report, lookup, output
 from jaxrl_tab.claims.verification import Verification
 from jaxrl_tab.claims.verification import verify as verify_all
+from jaxrl_tab.cli.sweep import Scheduler
+from jaxrl_tab.engine import cluster
 from jaxrl_tab.engine.progress import Progress
 from jaxrl_tab.errors import InputError
 
@@ -47,6 +49,7 @@ def verify(
     cases: Annotated[int | None, typer.Option(help="Random cases a claim.")] = None,
     examples: Annotated[bool, typer.Option(help="Check the claims' own extremal cases.")] = True,
     seed: Annotated[int, typer.Option(help="The seed of the random cases.")] = 0,
+    scheduler: Scheduler = None,
 ) -> None:
     """Look for counterexamples of claims, and check that their false controls are refuted.
 
@@ -58,12 +61,13 @@ def verify(
     cases = budget.cases if cases is None else engine.count("--cases", cases)
     budget = dataclasses.replace(budget, cases=cases, examples=examples)
     results: list[Verification] = []
-    with _blaming([name for name in names or () if _is_file(name)]):
+    files = [name for name in names or () if _is_file(name)]
+    with _blaming(files), cluster.connected(scheduler) as client:
         chosen = _chosen(names) if names else list(lookup.known().values())
         if out is not None:
             out.mkdir(parents=True, exist_ok=True)
         try:
-            for result in _tabulated(chosen, seed, budget, controls=thorough):
+            for result in _tabulated(chosen, seed, budget, thorough, client):
                 results.append(result)  # One by one, so that Ctrl-C keeps what is finished.
         finally:
             if out is not None and results:
@@ -110,7 +114,7 @@ def _blaming(files: list[str]) -> Iterator[None]:
 
 
 def _tabulated(
-    chosen: list[Claim], seed: int, budget: Budget, controls: bool
+    chosen: list[Claim], seed: int, budget: Budget, controls: bool, client: Any
 ) -> Iterator[Verification]:
     """Check the claims, and print the rows of each as soon as they are known."""
     names = [_CONTROL + x.name for claim in chosen for x in claim.controls * controls]
@@ -122,7 +126,12 @@ def _tabulated(
 
     with contextlib.closing(bar):
         results = verify_all(
-            chosen, jax.random.key(seed), budget, controls=controls, progress=bar.update
+            chosen,
+            jax.random.key(seed),
+            budget,
+            controls=controls,
+            client=client,
+            progress=bar.update,
         )
         for index, result in enumerate(results):
             bar.close()  # The next update draws it again, below these rows.
