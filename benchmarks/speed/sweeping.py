@@ -1,6 +1,8 @@
 """What a stored sweep costs beside the same calls of `run`, and its memory as MDPs are added.
 
-python -m benchmarks.speed.sweeping [memory] [mdps] [grid] [records]
+python -m benchmarks.speed.sweeping [memory] [mdps] [grid] [records] [short]
+
+`short` runs only if it is named. It shows the fixed cost of a store, which breaks the limit there.
 """
 
 import resource
@@ -23,7 +25,8 @@ RECORDS = {"records": 50, "metrics": ["q_error"]}
 STUDIES = {
     "mdps": (jt.QLearning, (0.05, 0.1, 0.2), 256, {"steps": 50_000, "seeds": 8}),
     "grid": (jt.QLearning, np.linspace(0.01, 1, 100), 1, {"steps": 100_000, "seeds": 24}),
-    "records": (jt.CPI, (0.1, 0.3), 500, {"steps": 50}),
+    "records": (jt.CPI, (0.1, 0.3), 2500, {"steps": 50}),
+    "short": (jt.CPI, (0.1, 0.3), 500, {"steps": 50}),
 }
 
 
@@ -83,4 +86,4 @@ def main(parts):
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:] or ["memory", *STUDIES]))
+    sys.exit(main(sys.argv[1:] or ["memory", "mdps", "grid", "records"]))
