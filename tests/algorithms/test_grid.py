@@ -52,3 +52,7 @@ def test_refusals():
         jt.grid(0.1, 0.2, 0.1)
     with pytest.raises(jt.InputError, match="sweep"):
         jt.run(jt.CPI(step_size=jt.grid(0.1, 0.2)), garnets(2), KEY, steps=1)
+
+
+def test_a_float32_vector_has_the_numbers_that_were_typed():
+    assert jt.grid(np.array([0.1, 0.2], np.float32)).labels == (0.1, 0.2)

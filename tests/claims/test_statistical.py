@@ -56,3 +56,25 @@ def test_nan_is_inconclusive():
 def test_one_key_at_most():
     with pytest.raises(InputError, match="once"):
         claims.given(a=claims.samples(), b=claims.samples())
+
+
+@pytest.mark.parametrize(
+    ("statement", "reason"),
+    [
+        (lambda key: claims.equal(1.0, 0.0, where=jax.random.uniform(key) < 2e-3), "precondition"),
+        (
+            lambda key: claims.at_most(5 + 1 / jnp.floor(99 * jax.random.uniform(key)), 1),
+            "infinite",
+        ),
+        (
+            lambda key: claims.equal(jnp.prod(2.0 * jax.random.bernoulli(key, 0.5, (40,))), 1),
+            "spread=",
+        ),
+    ],
+)
+def test_what_the_samples_cannot_tell_is_inconclusive(statement, reason):
+    claim = claims.given(p=claims.floats(0, 1), key=claims.samples(8000))(
+        lambda p, key: statement(key)
+    )
+    report = claims.check(claim, KEY)
+    assert report.verdict == "inconclusive" and reason in report.reason

@@ -142,3 +142,17 @@ def test_a_band_holds_its_intervals_at_any_scale(mdps, statistic, power):
 def test_refusals(call, cause):
     with pytest.raises(jt.InputError, match=cause):
         call(metric(np.ones((3, 2, 2))))
+
+
+@pytest.mark.parametrize(
+    ("statistic", "chance", "truth"), [("mean", 0.05, 0.05), ("iqm", 0.3, 0.1)]
+)
+def test_units_that_may_all_tie_are_covered(statistic, chance, truth):
+    data = metric(np.random.default_rng(0).random((STUDIES, 1, 20, 1)) < chance)
+    assert coverage(stats.interval(data, statistic), truth) > 0.95 - SLACK
+
+
+def test_a_comparison_never_pairs_mdps_with_seeds():
+    data = metric(np.random.default_rng(0).random((5, 5, 2)))
+    with pytest.raises(jt.InputError, match="mdp and seed alike"):
+        stats.compare(data, data.isel(mdp=0))

@@ -116,6 +116,20 @@ def test_a_different_study_is_refused_and_the_store_is_untouched(finished, optio
     assert contents(finished) == before
 
 
+def test_a_family_of_files_is_known_by_its_models(path, tmp_path):
+    def run(reward):
+        file = tmp_path / "model.csv"
+        file.write_text(f"state,action,next_state,probability,reward\n0,0,0,1,{reward}\n")
+        mdps = jt.family(jt.load, file=file, discount=0.5)
+        jt.sweep(
+            jt.ValueIteration(), mdps, jax.random.key(0), steps=1, metrics="residual", store=path
+        )
+
+    run(1)
+    with pytest.raises(jt.InputError, match="different study"):
+        run(100)
+
+
 def test_a_function_is_known_by_what_it_computes(path, computed):
     def weighted(weights):
         return lambda _, state: jax.jit(lambda v: jax.nn.relu(v) @ weights)(state.v)

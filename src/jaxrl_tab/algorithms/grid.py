@@ -36,7 +36,7 @@ def grid(*values: Any, **named: Any) -> Any:
         values = values if hasattr(values[0], "_fields") else tuple(values[0])
     if not values and not named:
         raise InputError("a grid needs at least one value")
-    values = tuple(x.item() if _is_array(x) and x.ndim == 0 else x for x in values)
+    values = tuple(_as_typed(x) if _is_array(x) and x.ndim == 0 else x for x in values)
     kinds = [label(x) for x in values]
     numbered = [
         f"{kind} {i}" if not is_plain(x) and kinds.count(kind) > 1 else kind
@@ -121,3 +121,9 @@ def unless_swept(check: Callable[[Any], None]) -> Callable[[Any], None]:
             check(self)
 
     return wrapped
+
+
+def _as_typed(number: Any) -> Any:
+    """A Python number. A float32 becomes the decimal that was typed, which `sel` can then find."""
+    scalar = np.asarray(number)[()]
+    return float(str(scalar)) if scalar.dtype.kind == "f" else scalar.item()

@@ -9,6 +9,7 @@ from jax import Array
 from jaxrl_tab.algorithms.base import Algorithm
 from jaxrl_tab.algorithms.learning.rates import Schedule
 from jaxrl_tab.errors import InputError
+from jaxrl_tab.precision import is_traced
 
 LARGEST = 1e30  # Stands for "finite", in float32 too.
 
@@ -17,6 +18,10 @@ def check_step_size(owner: Algorithm, most: float) -> None:
     """Refuse a `step_size` that is neither a schedule nor a number from 0 to `most`."""
     if not callable(_schedule(vars(owner)["step_size"])):
         owner._check_number("step_size", 0, most)
+        return
+    first = scheduled(vars(owner)["step_size"], jnp.int32(0), None)
+    if not is_traced(first) and not 0 <= first < jnp.inf:
+        raise InputError(f"{type(owner).__name__}: step_size is {first} at iteration 0, the first")
 
 
 def _schedule(step_size: Any) -> Any:

@@ -11,6 +11,7 @@ from jaxrl_tab.claims.report import Report, Verdict
 from jaxrl_tab.claims.scoring import Sides
 from jaxrl_tab.claims.space import Space
 from jaxrl_tab.claims.witness import Witness
+from jaxrl_tab.errors import InputError
 
 _FEWEST_CASES, _LEAST_SHARE = 10, 0.01  # that must meet the precondition
 
@@ -65,6 +66,10 @@ class Evidence:
 
     def report(self, witness: Witness | None = None, reason: str = "") -> Report:
         """The verdict: refuted for this `reason` if there is a `witness`."""
+        if not self._tables:
+            raise InputError(
+                f"the claim {self.claim.name} has no case to check: no example, and none drawn"
+            )
         data = {x: np.concatenate([table[x] for table in self._tables]) for x in self._tables[0]}
         verdict: Verdict = "refuted"
         if witness is None:

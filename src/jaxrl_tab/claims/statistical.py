@@ -26,6 +26,7 @@ FALSE_ALARM = 1e-6
 _DENOMINATORS = (2, 4, 10)  # Random cases are rounded, so that none has a tiny probability.
 _BLOCK_SAMPLES = 8192
 _ROUNDING = 1e-9
+_FEWEST = 100  # samples that must meet the precondition, for a test to have any power
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -65,13 +66,13 @@ class _Moments:
         )
         return cls(count, means[0], means[1], squares / (count - 1), spread, identity[0])
 
-    def sides(self, spread: float, tests: int) -> Sides:
+    def sides(self, spread: float, tests: int, fewest: int) -> Sides:
         """The means, with a floor that chance exceeds at the rate `FALSE_ALARM` over all tests."""
         level = math.log(4 * tests * len(self.count) / FALSE_ALARM)
         chance = np.sqrt(2 * self.variance * level / self.count)
         unseen = 7 * spread * level / (3 * (self.count - 1))
         floor = chance + unseen + _ROUNDING * (abs(self.left) + abs(self.right))
-        return Sides(self.left, self.right, self.count > 1, self.identity, floor).take(None)
+        return Sides(self.left, self.right, self.count >= fewest, self.identity, floor).take(None)
 
 
 class Trial:
@@ -124,10 +125,20 @@ class Trial:
         known = self._samples.spread
         spreads = np.maximum(spreads, max(rewards, default=1) if known is None else known)
         for index in shrinking.complexity(space.parts, np.stack(rows[: len(moments)])).argsort():
-            row, sides = rows[index], moments[index].sides(spreads[index], self._tests)
+            limits = spreads[index], self._tests, max(min(_FEWEST, self._samples.count // 2), 2)
+            row, sides = rows[index], moments[index].sides(*limits)
             failed = sides.where & (sides.gap > sides.floor)
+            if (sides.where & ~np.isfinite(sides.floor) & (sides.gap > 0)).any():
+                evidence.doubt = "a sample is infinite, so its mean cannot be tested"
+            constant = moments[index].variance <= (_ROUNDING * sides.size) ** 2
+            if known is None and (failed & constant).any():
+                evidence.doubt = (
+                    "the means differ in a case whose samples never varied, which an outcome too "
+                    "rare to be seen could explain; give claims.samples(spread=)"
+                )
+                failed &= ~constant
             if failed.any():
-                sides = self._moments(sample, row).sides(spreads[index], self._tests)
+                sides = self._moments(sample, row).sides(*limits)
                 failed &= sides.where & (sides.gap > sides.floor)
             # An excess within chance is no tightness above 1.
             left = np.where(

@@ -80,8 +80,8 @@ class Family:
             return made
 
     def code(self, key: Array) -> str:
-        """What identifies the function: its name if it is ours, and otherwise what it does."""
-        if getattr(self.function, "__module__", "").startswith("jaxrl_tab."):
+        """What identifies the function: its name if it is in `envs`, and else what it does."""
+        if getattr(self.function, "__module__", "").startswith("jaxrl_tab.envs."):
             return self.function.__name__
         if self._is_traceable and not self._is_batched:
             with float64():

@@ -93,6 +93,8 @@ def _student(tail: Any, degrees: int) -> Any:
 def mean(x: Any, level: float, band: bool) -> Ends:
     """Bootstrap-t, which follows skew, or sup-t for a band; never narrower than Student's t."""
     units, tail = x.shape[-1], (1 - level) / 2
+    if ((x == 0) | (x == 1)).all():
+        return x.mean(-1), *_share_ends(x, tail / x.shape[1] if band else tail)
     estimate, spread, z = _standardised(x)
     below, above = np.empty((2, *estimate.shape))
     for curves in _groups(x, _RESAMPLES):
@@ -103,6 +105,16 @@ def mean(x: Any, level: float, band: bool) -> Ends:
     floor, error = _student(_tail(z, level, band), units - 1), spread / np.sqrt(units)
     below, above = np.maximum(below, floor), np.maximum(above, floor)
     return estimate, estimate - below * error, estimate + above * error
+
+
+def _share_ends(x: Any, tail: float) -> tuple[Any, Any]:
+    """Clopper and Pearson's ends for units of 0 or 1, which may all agree by chance."""
+    from scipy import special
+
+    hits, misses = x.sum(-1), (1 - x).sum(-1)
+    low = special.betaincinv(np.maximum(hits, 1), misses + 1, tail)
+    high = special.betaincinv(hits + 1, np.maximum(misses, 1), 1 - tail)
+    return np.where(hits > 0, low, 0), np.where(misses > 0, high, 1)
 
 
 def median(x: Any, level: float, band: bool) -> Ends:
@@ -145,7 +157,21 @@ def iqm(x: Any, level: float, band: bool) -> Ends:
             high, low = (np.take_along_axis(t, at[curves], -1) for at in (-ranks, ranks - 1))
             below[curves] = np.maximum(below[curves], high[..., 0] / scale)
             above[curves] = np.maximum(above[curves], -low[..., 0] / scale)
-    return estimate, estimate - below * spread * scale, estimate + above * spread * scale
+    # A middle half that ties has no spread, so fall back on bounds for the two quartiles.
+    rank = _quartile_rank(units, (1 - level) / 2 / (x.shape[1] if band else 1))
+    low = np.where(spread > 0, estimate - below * spread * scale, ordered[..., rank])
+    return (
+        estimate,
+        low,
+        np.where(spread > 0, estimate + above * spread * scale, ordered[..., -1 - rank]),
+    )
+
+
+def _quartile_rank(units: int, tail: float) -> int:
+    """The last sorted unit that exceeds the lower quartile with a chance below `tail`, or 0."""
+    from scipy import special
+
+    return max(int(np.searchsorted(special.bdtr(np.arange(units), units, 0.25), tail)) - 1, 0)
 
 
 def _middle_weights(units: int, resamples: int) -> tuple[Any, Any]:

@@ -47,6 +47,10 @@ def compare(
     import xarray as xr
 
     sides = [_without_single_configs(checked(x)) for x in (first, second)]
+    if len({frozenset({"mdp", "seed"} & set(x.dims)) for x in sides}) > 1:
+        raise InputError(
+            "a paired comparison needs the dimensions mdp and seed alike on both sides"
+        )
     try:
         first, second = xr.align(*sides, join="exact", copy=False)
     except ValueError as error:

@@ -222,6 +222,10 @@ class Store:
         """Keep the results of a chunk. Those of quick chunks are written together."""
         self._waiting.append((chunk, arrays | {"done": np.ones_like(arrays["diverged"])}))
         self._waiting_bytes += sum(x.nbytes for x in arrays.values())
+        self.flush_if_due()
+
+    def flush_if_due(self) -> None:
+        """Write what has waited long enough."""
         if time.monotonic() >= self._due or self._waiting_bytes > _WAITING_BYTES:
             self.flush()
 

@@ -127,6 +127,8 @@ def _fill(
                     paces[chunk.config].record(chunk, outcome.seconds)
                     if fixed:
                         results.flush()
+            elif isinstance(results, Store):
+                results.flush_if_due()
             bar.update(done)
 
 

@@ -37,8 +37,8 @@ class PSRL(ModelBased):
     Args:
         concentration: of the Dirichlet prior, on each outcome; by default 1 in all.
         rewards: `"normal-gamma"`, or `"beta"`, which is exact for rewards at the ends of the range.
-        prior_mean, prior_deviation: of the normal-gamma prior; by default the top and the width of
-            the reward range.
+        prior_mean, prior_deviation: of the normal-gamma prior; by default both 1 or, for rewards
+            outside `[0, 1]`, the top and the width of their range.
         prior_count: the observations that the normal-gamma prior is worth, or Beta's two numbers.
     """
 
@@ -67,8 +67,10 @@ class PSRL(ModelBased):
         if self.rewards == "beta":
             prior = Beta(told.low, told.width, self.prior_count)
         else:
-            mean = told.high if self.prior_mean is None else self.prior_mean
-            deviation = told.spread if self.prior_deviation is None else self.prior_deviation
+            unit = (told.low >= 0) & (told.high <= 1)
+            mean, deviation = self.prior_mean, self.prior_deviation
+            mean = jnp.where(unit, 1, told.high) if mean is None else mean
+            deviation = jnp.where(unit, 1, told.spread) if deviation is None else deviation
             prior = NormalGamma(mean, deviation, self.prior_count)
         each = 1 / counts.possible.sum() if self.concentration is None else self.concentration
         return assemble(task, *draw_model(key, counts, jnp.float32(each), prior), 1)
