@@ -127,7 +127,8 @@ def known_parts() -> dict[str, Any]:
     """What their fields may hold: the library's other classes that are no base of any."""
 
     def ends(kind: type) -> list[type]:
-        own = [x for x in kind.__subclasses__() if x.__module__.startswith("jaxrl_tab.")]
+        derived: list[Any] = kind.__subclasses__()
+        own = [x for x in derived if x.__module__.startswith("jaxrl_tab.")]
         return [end for x in own for end in ends(x)] or [kind]
 
     found = {kind.__name__: kind for kind in ends(Algorithm)}
