@@ -58,7 +58,7 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
         flat = jax.core.eval_jaxpr(closed.jaxpr, *inputs)
     else:
         flat = jax.lax.optimization_barrier(_marked(jax.jit(whole), inputs))[0]
-    return jax.tree.structure(results).unflatten(flat)
+    return jax.tree.unflatten(jax.tree.structure(results), flat)
 
 
 def can_hold(function: Callable[..., Any], *arguments: Any) -> bool:
