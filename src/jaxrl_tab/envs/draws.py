@@ -111,16 +111,17 @@ def dirichlet_rows(key: Array, concentration: Any, shape: tuple[int, ...], dtype
     return (weights / totals[..., None]).astype(dtype)
 
 
-def gamma_candidates(d: Array, first: Array, second: Array) -> tuple[Array, Array]:
+def gamma_candidates(d: Array, normal: Array, level: Array) -> tuple[Array, Array]:
     """Logarithms of candidates for `Gamma(d + 1/3) / d`, and which of them are accepted.
 
-    Each takes two uniform numbers, and `d` is at least 2/3 (Marsaglia and Tsang, 2000).
+    Each takes a normal number of variance 1/2 and a uniform one, and `d` is at least 2/3
+    (Marsaglia and Tsang, 2000).
     """
-    y = lax.erf_inv(2 * first - 1) * jnp.sqrt(2 / (9 * d))
+    y = normal * jnp.sqrt(2 / (9 * d))
     log = jnp.log1p(y)
     # The test of the paper, arranged so that a large shape cancels nothing.
     remainder = jnp.where(abs(y) < 0.01, -(y**4) / 4, log - y + y**2 / 2 - y**3 / 3)
-    return 3 * log, (y > -1) & (jnp.log(second) < 3 * d * remainder)
+    return 3 * log, (y > -1) & (jnp.log(level) < 3 * d * remainder)
 
 
 def _log_gamma(key: Array, shape: Array, count: int) -> Array:
@@ -133,7 +134,8 @@ def _log_gamma(key: Array, shape: Array, count: int) -> Array:
     def top_up(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         key, filled, results = state
         key, round_key = jax.random.split(key)
-        logs, accepted = gamma_candidates(d, *uniform(round_key, (2, candidates), jnp.float32))
+        first, second = uniform(round_key, (2, candidates), jnp.float32)
+        logs, accepted = gamma_candidates(d, lax.erf_inv(2 * first - 1), second)
         ends = filled + jnp.cumsum(accepted, dtype=jnp.int32)
         results = results.at[jnp.where(accepted, ends - 1, count)].set(logs, mode="drop")
         return key, ends[-1], results

@@ -26,11 +26,14 @@ class CertaintyEquivalence(ModelBased):
 
     Args:
         epsilon: the chance of a uniform action.
+        growth: without a horizon, it plans again once its data have grown by this share; at 0,
+            after every step.
         untried: a pair without data has a `"uniform"` row and pays 0, or pays the `"worst"` reward
             for ever. The second is the default for a log, which cannot be asked for more.
     """
 
     epsilon: Any = 0.1
+    growth: Any = 0.02
     untried: str | None = None
 
     follows_discount = True
@@ -38,6 +41,7 @@ class CertaintyEquivalence(ModelBased):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_number("epsilon", 0, 1)
+        self._check_number("growth", 0, 1e30)
         if self.untried is not None:
             self._check_choice("untried", "uniform", "worst")
 
@@ -48,6 +52,14 @@ class CertaintyEquivalence(ModelBased):
             return self.plan_on(with_loops(task, counts, tried, worst), v)
         means = jnp.where(tried, counts.reward_mean, rewards.clip(0))
         return self.plan_on(assemble(task, counts.chances, means, task.discount), v)
+
+    def next_schedule(self, counts: Counts, last: Any) -> Array | None:
+        """The steps until the next plan."""
+        wait = jnp.clip(self.growth * counts.steps, 1, 2**30).astype(jnp.int32)
+        return wait if self.horizon is None else None
+
+    def is_due(self, memory: Belief, seen: Transition) -> Array:
+        return seen.over if memory.schedule is None else memory.schedule == 0
 
     def act(
         self, task: Task, memory: Belief, state: Array, age: Array, levels: Sequence[Array]
@@ -65,9 +77,11 @@ class CertaintyEquivalence(ModelBased):
 
     def update(self, task: Task, memory: Belief, transition: Transition, luck: Luck) -> Belief:
         """Count the transition. Only an agent that acts needs plans on the way."""
-        if self.source_kind is Trajectory:
-            return super().update(task, memory, transition, luck)
-        return memory._replace(counts=memory.counts.add(transition))
+        if self.source_kind is not Trajectory:
+            return memory._replace(counts=memory.counts.add(transition))
+        if memory.schedule is not None:
+            memory = memory._replace(schedule=memory.schedule - 1)
+        return super().update(task, memory, transition, luck)
 
     def update_all(
         self, task: Task, memory: Belief, transitions: Transition, used: Array, luck: Luck

@@ -100,9 +100,13 @@ def descending(values: Array) -> Array:
 def confidence_set(
     counts: Counts, rewards: RewardRange, widths: str, delta: Any, scale: Any
 ) -> tuple[Array, Ball | Box]:
-    """The half-widths `[a, s]` of the mean rewards, and the set of rows `[outcome, a, s]`."""
+    """The half-widths `[a, s]` of the mean rewards, and the set of rows `[outcome, a, s]`.
+
+    No `scale` narrows the set of an untried pair, which holds every reward and every row.
+    """
     states, actions, outcomes = counts.outcomes.shape
     n, t, centre = counts.n.T, counts.steps, counts.chances.T
+    scale = jnp.where(counts.visits.T > 0, scale, jnp.maximum(scale, 1))
     if widths == "bernstein":
         rate = jnp.log(6 * states * actions * n / delta) / n
         reward = 2 * jnp.sqrt(counts.reward_scatter.T / n * rate) + 6 * rewards.spread * rate

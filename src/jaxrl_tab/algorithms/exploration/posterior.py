@@ -3,6 +3,7 @@
 Logarithms are float32 in every mode, so that the same candidates are accepted in each.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +12,12 @@ from jax import Array, lax
 
 from jaxrl_tab.algorithms.exploration.counts import Counts
 from jaxrl_tab.envs.draws import gamma_candidates
+from jaxrl_tab.mdp.layouts import pick
 from jaxrl_tab.mdp.sampling import few_levels
+
+_LANES = 256  # With fewer, a round would wait for its own results.
+_LONGEST_QUEUE = 12
+_VECTOR = 16  # Lanes come in whole vectors of a CPU.
 
 
 def levels_at(key: Array, use: Any, index: Array, count: int, dtype: Any) -> list[Array]:
@@ -24,29 +30,56 @@ def levels_at(key: Array, use: Any, index: Array, count: int, dtype: Any) -> lis
 
 
 def _levels(key: Array, use: Any, size: int, count: int) -> list[Array]:
-    return levels_at(key, use, jnp.arange(size, dtype=jnp.uint32), count, jnp.float32)
+    levels = levels_at(key, use, jnp.arange(size, dtype=jnp.uint32), count, jnp.float32)
+    # A barrier ends a loop. Several short ones overlap their iterations, and one long one cannot.
+    return lax.optimization_barrier(levels)  # type: ignore[no-any-return]
+
+
+def _normals(first: Array, second: Array) -> Array:
+    """Normal numbers of variance 1/2, by Box and Muller. XLA does not vectorise its own sine."""
+    angle = jnp.pi * (second - 0.5)
+    sine = jnp.ones_like(angle)
+    for power in range(13, 1, -2):
+        sine = 1 - sine * angle**2 * (1 / (power * (power - 1)))
+    return lax.optimization_barrier(jnp.sqrt(-jnp.log(first)) * angle * sine)  # type: ignore[no-any-return]
+
+
+def _in_vectors(function: Callable[[Array], Array], table: Array) -> Array:
+    """An elementwise `function` in one long loop, since XLA vectorises no short last axis."""
+    flat = lax.optimization_barrier(jnp.pad(table.ravel(), (0, -table.size % _VECTOR)))
+    found: Array = lax.optimization_barrier(function(flat))
+    return found[: table.size].reshape(table.shape)
 
 
 def log_gammas(key: Array, shapes: Array) -> Array:
     """The logarithm of a Gamma(shape) number for each of a vector of shapes.
 
-    Below 1, Gamma(c) is Gamma(c + 1) * U ** (1 / c). A rejected candidate is NaN until redrawn.
+    Below 1, Gamma(c) is Gamma(c + 1) * U ** (1 / c). The numbers queue in lanes, and each round
+    tries a candidate for the head of each lane, so that a rejection costs no pass over them all.
     """
-    shapes = shapes.astype(jnp.float32)
+    size = len(shapes)
+    queue = min(-(-size // _LANES), _LONGEST_QUEUE)
+    lanes = -(-size // (queue * _VECTOR)) * _VECTOR
+    shapes = jnp.pad(shapes.astype(jnp.float32), (0, -size % lanes), constant_values=1e6)
+    shapes = lax.optimization_barrier(shapes)
     d = jnp.where(shapes < 1, shapes + 2 / 3, shapes - 1 / 3)
+    queues = d.reshape(-1, lanes)
+    places = jnp.arange(len(queues), dtype=jnp.int32)[:, None]
 
-    def redraw(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        logs, accepted = gamma_candidates(d, *_levels(key, carry[1], len(d), 2))
-        return jnp.where(jnp.isnan(carry[0]) & accepted, logs, carry[0]), carry[1] + 1
+    def serve(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        logs, heads, use = carry
+        *levels, last = _levels(key, use, lanes, 3)
+        head = lax.optimization_barrier(pick(queues, heads))
+        drawn, accepted = gamma_candidates(head, _normals(*levels), last)
+        drawn = lax.optimization_barrier(jnp.where(accepted, drawn, jnp.nan))
+        return jnp.where(places == heads, drawn, logs), heads + ~jnp.isnan(drawn), use + 1
 
-    # Each round accepts 95% or more, so only a shape of NaN meets the cap.
-    logs, _ = lax.while_loop(
-        lambda carry: jnp.isnan(carry[0].sum()) & (carry[1] < 32),
-        redraw,
-        (jnp.full_like(d, jnp.nan), jnp.int32(2)),
-    )
+    # Over 95% of candidates are accepted, so only a shape of NaN meets the cap.
+    start = jnp.zeros_like(queues), jnp.zeros(lanes, jnp.int32), jnp.int32(2)
+    logs = lax.while_loop(lambda x: (x[1].min() < len(queues)) & (x[2] < 48), serve, start)[0]
     power = jnp.log(_levels(key, 0, len(d), 1)[0]) / shapes
-    return logs + jnp.log(d) + jnp.where(shapes < 1, power, 0)
+    logs = lax.optimization_barrier(logs.ravel() + jnp.log(d) + jnp.where(shapes < 1, power, 0))
+    return logs[:size]  # type: ignore[no-any-return]
 
 
 class NormalGamma(NamedTuple):
@@ -65,9 +98,11 @@ class NormalGamma(NamedTuple):
         weight, distance = self.strength + counts.visits, counts.reward_mean - self.mean
         share = counts.visits / weight
         scatter = self.strength * (self.deviation**2 + share * distance**2) + counts.reward_scatter
-        level = _levels(key, 1, weight.size, 1)[0].reshape(weight.shape)
-        normal = lax.erf_inv(jnp.maximum(2 * level - 1, -1 + 2.0**-24))  # of variance 1/2
-        noise = normal * jnp.exp(-jnp.maximum(logs[0], -80) / 2)
+
+        def student(logs: Array) -> Array:
+            return _normals(*_levels(key, 1, len(logs), 2)) * jnp.exp(-jnp.maximum(logs, -80) / 2)
+
+        noise = _in_vectors(student, logs[0])
         return self.mean + share * distance + noise * jnp.sqrt(scatter / weight)
 
 
@@ -98,6 +133,7 @@ def draw_model(
     logits = jnp.where(counts.possible, logs[: rows.size].reshape(rows.shape), -jnp.inf)
     # Without the barrier XLA may round the largest logit and its own copy differently.
     logits = lax.optimization_barrier(logits)
-    weights = jnp.exp(logits - logits.max(-1, keepdims=True)).astype(counts.reward_mean.dtype)
+    weights = _in_vectors(jnp.exp, logits - logits.max(-1, keepdims=True))
+    weights = weights.astype(counts.reward_mean.dtype)
     means = prior.draw(counts, logs[rows.size :].reshape(rewards.shape), key)
     return weights / weights.sum(-1, keepdims=True), means
