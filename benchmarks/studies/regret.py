@@ -24,11 +24,11 @@ class Task(NamedTuple):
 
 
 def task_of(name: str, key: Any, members: int) -> Task:
-    """Each has `members` runs. All have discount 1, so every agent plans for the horizon."""
+    """All have discount 1, so every agent plans for the horizon. DeepSea gets fewer runs."""
     if name == "RiverSwim":
         return Task(jt.envs.river_swim(), 20, members)
     if name == "DeepSea":
-        return Task(jt.envs.deep_sea(5), 5, members)
+        return Task(jt.envs.deep_sea(5), 5, max(members // 10, 2))
     sizes = {"num_states": 6, "num_actions": 2, "batch": members}
     drawn = jt.envs.dirichlet(key, concentration=1 / 6, discount=1.0, **sizes)
     return Task(drawn.replace(reward_noise="bernoulli"), 20, 1, "beta")

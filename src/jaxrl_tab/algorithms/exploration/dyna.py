@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxrl_tab.algorithms.base import algorithm
 from jaxrl_tab.algorithms.exploration import scores
@@ -111,12 +111,14 @@ class DynaQ(ValueLearner):
         tried = put(memory.tried, (memory.num_tried,), pair)
         num_tried = memory.num_tried + (entry_at(counts.visits, (seen.state, seen.action)) == 1)
 
+        actions = jnp.int32(task.num_actions)
+
         def imagine(step: Array, values: Learned) -> Learned:
             first, second = (x[0] for x in levels_at(luck.key, 0, step[None], 2, task.dtype))
             pair = entry_at(
                 tried, jnp.minimum((first * num_tried).astype(jnp.int32), num_tried - 1)
             )
-            at = jnp.divmod(pair, task.num_actions)
+            at = lax.div(pair, actions), lax.rem(pair, actions)
             rank = jnp.ceil(second * entry_at(counts.visits, at)).astype(jnp.int32)
             outcome = first_reaching(running, pair, rank)
             there, ended = jnp.minimum(outcome, task.num_states - 1), outcome == task.num_states
