@@ -29,6 +29,7 @@ studies: $(VENV)/.base
 	$(BIN)/python -m benchmarks.studies.labels
 	$(BIN)/python -m benchmarks.studies.occupancy_shift
 	$(BIN)/python -m benchmarks.studies.stay_switch
+	$(BIN)/python -m benchmarks.studies.regret
 
 $(BIN)/python:
 	python="$(or $(PYTHON),$$(sh tools/find-python))" && "$$python" -m venv $(VENV)

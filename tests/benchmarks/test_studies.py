@@ -1,7 +1,8 @@
 import numpy as np
 import pandas as pd
+import pytest
 
-from benchmarks.studies import contraction, cpi_bound
+from benchmarks.studies import contraction, cpi_bound, regret
 
 
 def test_a_rate_is_measured_above_the_floor_only():
@@ -30,3 +31,12 @@ def test_cpi_study(tmp_path):
     assert numbers.least_ratio.min() >= 1
     np.testing.assert_allclose(numbers[numbers.rule == "guaranteed"].ratio, 2, rtol=0.05)
     assert (tmp_path / "cpi_bound.png").exists()
+
+
+@pytest.mark.slow
+def test_regret_study(tmp_path):
+    chosen = ["--tasks", "RiverSwim", "--agents", "PSRL", "epsilon-greedy"]
+    regret.main(["--out", str(tmp_path), "--members", "20", *chosen])
+    exponents = pd.read_csv(tmp_path / "regret.csv", index_col="agent").exponent
+    assert exponents["PSRL"] < 0.5 and exponents["epsilon-greedy"] > 0.9
+    assert (tmp_path / "regret.png").exists()

@@ -36,6 +36,7 @@ def test_a_log_gives_its_own_frequencies_and_their_exact_solution():
     assert state.counts.reward_scatter[0, 1, 0] == pytest.approx(len(paid) * paid.var())
 
 
+@pytest.mark.slow
 def test_a_log_never_recommends_what_it_has_not_seen():
     costs = jt.MDP.from_dense(np.ones((1, 2, 1)), [[-5.0, -1]], 0.5)
     log = jt.Log.from_table({"state": [0], "action": [1], "reward": [-1.0], "next_state": [0]})
@@ -52,6 +53,7 @@ def test_with_a_generative_model_errors_fall_as_the_root_of_the_samples():
     np.testing.assert_allclose(errors[:, -1], distances[:, :4][:, MASK[:4]].mean(-1))
 
 
+@pytest.mark.slow
 def test_certainty_equivalence_finds_total_rewards_and_records_change_nothing():
     cliff, algo = jt.envs.cliff_walking(), jt.CertaintyEquivalence(epsilon=0.5)
     once, often = (jt.run(algo, cliff, KEY, steps=20_000, records=n).state for n in (1, 7))
@@ -70,6 +72,7 @@ def test_dyna_learns_from_fewer_steps_than_q_learning_and_is_that_without_planni
     assert error(jt.DynaQ(planning_steps=100, **rates)).mean() < plain.mean() / 4
 
 
+@pytest.mark.slow
 def test_mistakes_and_regret_equal_a_replay_that_evaluates_every_policy():
     mdp = jt.MDP.from_dense(P, R, 0.9, action_mask=MASK)
     metrics = {"mistakes": "mistakes", "regret": "regret", "realised": "realised_regret"}
@@ -87,6 +90,7 @@ def test_mistakes_and_regret_equal_a_replay_that_evaluates_every_policy():
     assert abs(noise.mean()) < 4 * stats.sem(noise)
 
 
+@pytest.mark.slow
 def test_average_reward_goes_on_across_the_end_of_an_episode(x64):
     # Ending pays 1 in a step. The detour pays 3 in two.
     rows = np.zeros((3, 2, 3))

@@ -20,7 +20,7 @@ class RewardRange(NamedTuple):
     def of(cls, mdp: MDP, given: Any = None) -> "RewardRange":
         """The range `given`, or else the tightest one. It holds 0 if an episode can end."""
         zero = jnp.zeros((), mdp.dtype)
-        noise = zero if mdp._noise is None else mdp._noise.max().astype(mdp.dtype)
+        noise = zero if mdp._noise is None else mdp._noise.astype(mdp.dtype).max()
         low, high = _extent(mdp) if given is None else jnp.asarray(given, mdp.dtype)
         if mdp.transitions.ending is not None:
             low, high = jnp.minimum(low, 0), jnp.maximum(high, 0)
