@@ -79,7 +79,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for name, axes in zip(options.tasks, panels, strict=True):
         regret = measure(name, options)
         tables.append(summary(name, regret))
-        jt.plot.curves(regret, ax=axes).set(title=name, xscale="log", yscale="log")
+        jt.plot.curves(regret, ax=axes).set(xscale="log", yscale="log")
+        runs = regret.sizes["mdp"] * regret.sizes["seed"]
+        axes.set_title(f"{name}: mean of {runs:,} runs, 95% bands", loc="left")
         axes.legend().remove()
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=7)
     common.save(options.out, "regret", pd.concat(tables), figure)

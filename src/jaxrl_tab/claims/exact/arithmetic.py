@@ -199,8 +199,9 @@ def _to_real(x: Any) -> Any:
     return x if x.dtype == object else each(lambda x: fmpq(int(x)), x)
 
 
-def _to_whole(x: Any) -> int:
-    if type(x) is float or not abs(n.approximate(x)) < 2**31:
+def _to_whole(x: Any, dtype: Any) -> int:
+    limits = np.iinfo(dtype)
+    if type(x) is float or not limits.min - 1 < n.approximate(x) < limits.max + 1:
         raise UndecidedError("a number is too large for the integer that it is cast to")
     return int(n.truncate(x))
 
@@ -210,7 +211,7 @@ def _convert(x: Any, *, new_dtype: Any, **_: Any) -> Any:
         return _to_real(x)
     if x.dtype != object:
         return x
-    return each((lambda x: n.sign(x) != 0) if new_dtype == np.bool_ else _to_whole, x)
+    return each(lambda x: n.sign(x) != 0 if new_dtype == np.bool_ else _to_whole(x, new_dtype), x)
 
 
 def _bitcast(x: Any, *, new_dtype: Any) -> Any:
