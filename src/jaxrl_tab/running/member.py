@@ -89,7 +89,11 @@ class Run:
             return lax.scan(lambda now, mark: record(call(onward, now, mark)), now, marks)
 
         loop, start = Loop(stepper, key, tally), stepper.init(engine.init_key(key))
-        progress = loop.start(start, dict.fromkeys(tallies, Total.zero(mdp.dtype)))
+        totals = {
+            name: Total.zero(mdp.dtype, x.follow and x.follow(start, own.get(name), None))
+            for name, x in tallies.items()
+        }
+        progress = loop.start(start, totals)
         small = max(mdp.transition_size, len(marks)) <= _SMALL
         if self.fuses_loops and small and one_kernel.can_hold(record, progress):
             # Records may be a step or two apart, where entering a kernel for each would dominate.

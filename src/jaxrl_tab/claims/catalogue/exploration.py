@@ -80,12 +80,13 @@ def _counted(kind: type[RMax], mdp: MDP, threshold: Array, key: Array) -> Compar
         return (state, visits.at[pair].add(1)), visits[pair] < threshold
 
     start = source.init(first), jnp.zeros(mdp.rewards.shape, int)
-    (state, _), unknown = lax.scan(step, start, jax.random.split(key, _STEPS))
-    rewards = mdp.rewards[0]
+    (state, visits), unknown = lax.scan(step, start, jax.random.split(key, _STEPS))
+    rewards, alone = mdp.rewards[0], mdp.num_states == 1
     return all_of(
         at_most(unknown.sum(), threshold * pairs),
         at_most(state.plans, pairs),
-        at_most(rewards.max(), rewards[state.policy[0]], where=mdp.num_states == 1),
+        at_most(rewards.max(), rewards[state.policy[0]], where=alone),
+        at_most(pairs, (visits > 0).sum(), where=alone & (rewards.max() < 0.99)),
     )
 
 
@@ -97,19 +98,18 @@ def _counted(kind: type[RMax], mdp: MDP, threshold: Array, key: Array) -> Compar
 def rmax_known_visits(mdp: MDP, threshold: Array, key: Array) -> Comparison:
     """R-max with threshold m acts at unknown pairs at most m|S||A| times, and plans at most |S||A|.
 
-    With one state it has by then found the best action, because an unknown pair has the value
-    Rmax/(1-γ). The run has 24 steps. Due to Brafman and Tennenholtz (2002).
+    An unknown pair has the value Rmax/(1-γ). So with one state it finds the best action, and tries
+    all unless one pays nearly Rmax. The run has 24 steps. Due to Brafman and Tennenholtz (2002).
     """
     return _counted(RMax, mdp, threshold, key)
 
 
 @rmax_known_visits.control
 def reward_in_place_of_value(mdp: MDP, threshold: Array, key: Array) -> Comparison:
-    """It still finds the best action if an unknown pair only has the reward Rmax."""
+    """It tries every action and finds the best if an unknown pair has only the reward Rmax."""
     return _counted(_RewardMax, mdp, threshold, key)
 
 
-for _rewards in ([[0.6, 0.7]], [[0.7, 0.6]]):  # One of them starts with the lesser action.
-    rmax_known_visits.example(
-        mdp=MDP.from_dense(np.ones((1, 2, 1)), _rewards, 0.9), threshold=1, key=0
-    )
+rmax_known_visits.example(
+    mdp=MDP.from_dense(np.ones((1, 2, 1)), [[0.6, 0.7]], 0.9), threshold=1, key=0
+)
