@@ -99,6 +99,8 @@ class _Interpreter:
         if name in ("cond", "custom_linear_solve", "scan", "while"):
             results: list[Any] = getattr(self, f"_{name}")(equation, operands)
             return results
+        if name == "optimization_barrier":  # It may hold keys, which the rules do not take.
+            return operands
         if not equation.outvars:
             return []
         operands = [_known(x) for x in operands]

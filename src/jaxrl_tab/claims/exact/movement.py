@@ -102,7 +102,7 @@ def _iota(*, dtype: Any, shape: Any, dimension: int, **_: Any) -> Any:
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("copy", "name", "reduce_precision", "stop_gradient"), lambda x, **_: x),
-    **dict.fromkeys(("device_put", "optimization_barrier"), lambda *x, **_: x),
+    "device_put": lambda *x, **_: x,
     "broadcast_in_dim": _broadcast,
     "concatenate": lambda *x, dimension: np.concatenate(x, dimension),
     "dynamic_slice": lambda x, *starts, slice_sizes: x[_window(x.shape, starts, slice_sizes)],
