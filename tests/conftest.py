@@ -1,6 +1,11 @@
+import gc
+from pathlib import Path
+
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
+
+from jaxrl_tab.engine.jobs import cached_job
 
 settings.register_profile(
     "seeded",
@@ -16,3 +21,13 @@ settings.load_profile("seeded")
 def x64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture(autouse=True)
+def room_for_compiled_code():
+    """Compiled code holds memory maps, of which Linux allows a process about 65,000."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 30_000:
+        cached_job.cache_clear()
+        jax.clear_caches()
+        gc.collect()

@@ -107,4 +107,5 @@ class Job:
         return results
 
 
-cached_job = functools.lru_cache(maxsize=256)(Job)
+# A compiled job holds hundreds of memory maps, and Linux ends a process at about 65,000.
+cached_job = functools.lru_cache(maxsize=64)(Job)
