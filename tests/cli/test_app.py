@@ -10,7 +10,7 @@ from jaxrl_tab.cli.app import run
 
 HEADER = "state,action,next_state,probability,reward\n"
 BUSY = """
-import sys, threading, jax
+import signal, sys, threading, jax
 from jaxrl_tab.cli import app
 
 @app.app.command()
@@ -24,6 +24,7 @@ def busy():
     finally:
         print("kept")
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell job ignores it.
 sys.argv[1:] = ["busy"]
 app.main()
 """

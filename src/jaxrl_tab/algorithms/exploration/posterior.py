@@ -66,7 +66,7 @@ def log_gammas(key: Array, shapes: Array) -> Array:
     queues = d.reshape(-1, lanes)
     places = jnp.arange(len(queues), dtype=jnp.int32)[:, None]
 
-    def serve(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def serve(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         logs, heads, use = carry
         *levels, last = _levels(key, use, lanes, 3)
         head = lax.optimization_barrier(pick(queues, heads))
