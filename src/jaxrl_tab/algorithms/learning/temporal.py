@@ -259,7 +259,6 @@ class TemporalDifference(ValueLearner):
             )
             error = self._error(task, before, own, seen)
             direction = jax.tree.map(lambda x, error=error: jnp.where(x == 0, 0, error * x), trace)
-            moved = values.follow(memory, own.learning, direction)
-            memory = moved
+            memory = values.follow(memory, own.learning, direction)
             traces.append(jax.tree.map(lambda x: jnp.where(seen.over, 0, x), trace))
         return memory.replace(recent=traces)
