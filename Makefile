@@ -1,5 +1,6 @@
 # Each target first installs what it needs into $(VENV). `make test PYTHON=... VENV=...` picks another.
 VENV ?= .venv
+PYTHON ?= python3
 # `make test MARKS=` runs the slow tests too.
 MARKS ?= not slow
 BIN := $(VENV)/bin
@@ -32,7 +33,7 @@ studies: $(VENV)/.base
 	$(BIN)/python -m benchmarks.studies.regret
 
 $(BIN)/python:
-	python="$(or $(PYTHON),$$(sh tools/find-python))" && "$$python" -m venv $(VENV)
+	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .

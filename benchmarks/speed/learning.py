@@ -15,11 +15,7 @@ import jaxrl_tab as jt
 from benchmarks.speed import harness, learner_baselines, models
 
 KEY, DISCOUNT, STEPS, RUNS = jax.random.key(0), 0.9, 65_536, 256
-REQUIRED = (
-    {"Numba": 1.5, "`jit(vmap(scan))`": 4}
-    if jax.__version_info__ >= (0, 12)
-    else {"Numba": 0, "`jit(vmap(scan))`": 2}
-)
+REQUIRED = {"Numba": 1.5, "`jit(vmap(scan))`": 4}
 SLOWEST = 3
 
 

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
 from jaxrl_tab.errors import InputError
-
-T = TypeVar("T")
 
 # True while the claim checker traces code that it will run over fractions. `jit` caches by it.
 exact_arithmetic = jax.make_user_context(False)
@@ -43,7 +41,7 @@ def float_dtype(dtype: Any) -> np.dtype[Any]:
     return chosen
 
 
-def cast_floats(tree: T, dtype: Any) -> T:
+def cast_floats[T](tree: T, dtype: Any) -> T:
     """`tree` with its floating-point arrays in `dtype`."""
 
     def cast(leaf: Any) -> Any:

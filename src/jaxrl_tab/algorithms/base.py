@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
 import numpy as np
@@ -16,8 +16,6 @@ from jaxrl_tab.mdp.layouts import is_deterministic
 from jaxrl_tab.mdp.policies import checked_policy, checked_table
 from jaxrl_tab.ops.values import require_discounted
 from jaxrl_tab.precision import is_traced
-
-A = TypeVar("A", bound="Algorithm")
 
 _TABLE_RANKS = {"initial_v": 1, "initial_q": 2, "model_q": 2}
 _POLICIES = ("policy", "initial_policy", "behaviour")
@@ -103,7 +101,7 @@ class Algorithm:
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
-def algorithm(cls: type[A]) -> type[A]:
+def algorithm[A: Algorithm](cls: type[A]) -> type[A]:
     """Make `cls` a frozen dataclass and a pytree.
 
     Numbers and arrays are leaves, so a new value never recompiles. Strings, functions and fields

@@ -8,13 +8,11 @@ import warnings
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
-from typing import Any, TypeVar
+from typing import Any
 
 from jaxrl_tab.engine.jobs import cached_job
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.precision import float64
-
-T = TypeVar("T")
 
 _POLL_SECONDS = 0.25
 _CALLS_PER_THREAD = 2  # One runs while the next is on its way.
@@ -57,7 +55,9 @@ class Workers(futures.Executor):
         self._executor = client.get_executor(pure=False)
         self._started: weakref.WeakSet[futures.Future[Any]] = weakref.WeakSet()
 
-    def submit(self, function: Callable[..., T], /, *args: Any, **named: Any) -> futures.Future[T]:
+    def submit[T](
+        self, function: Callable[..., T], /, *args: Any, **named: Any
+    ) -> futures.Future[T]:
         """Start `function(*args, **named)`."""
         with warnings.catch_warnings():
             # Data that is scattered instead would be lost with a worker.
@@ -74,7 +74,7 @@ class Workers(futures.Executor):
             future.cancel()
 
 
-def outcomes(
+def outcomes[T](
     client: Any, function: Callable[..., Any], calls: Iterable[tuple[T, tuple[Any, ...]]]
 ) -> Generator[tuple[T, Any] | None, None, None]:
     """`(tag, function(*arguments))` for each `(tag, arguments)`, as soon as a worker has it.

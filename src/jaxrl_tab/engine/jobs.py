@@ -1,10 +1,8 @@
 """A kernel for arguments of given types: its results' shapes, its chunks and its compiled code."""
 
-import contextlib
 import dataclasses
 import functools
 import math
-import operator
 from typing import Any
 
 import jax
@@ -68,27 +66,24 @@ class Job:
         unit = self._block * self.devices
         return math.ceil(chunk / unit) * unit
 
-    def _lower(self, chunk: int, call: Any) -> Any:
+    def lower(self, chunk: int) -> Any:
+        """The program for up to `chunk` members."""
+
         def flat(leaves: list[Any], positions: Any, count: Any) -> list[Any]:
             batched, shared = self._arguments.unflatten(leaves)
-            results = self.kernel.chunk(batched, shared, positions, count, self._block, call)
+            results = self.kernel.chunk(batched, shared, positions, count, self._block)
             return jax.tree.leaves(results)
 
         jitted = jax.jit(flat) if self.devices == 1 else sharded(flat, self.devices)
         return jitted.lower(self._types, _int32(self._padded(chunk)), _int32())
 
     def _compile(self, chunk: int) -> Any:
-        if one_kernel.NEEDED and self._block > 1:
-            lowered = self._lower(chunk, one_kernel.call)
-            if one_kernel.is_possible(lowered):
-                with contextlib.suppress(jax.errors.JaxRuntimeError):
-                    return lowered.compile(one_kernel.COMPILER_OPTIONS)
-        options = {}
+        options: dict[str, Any] = {}
         if getattr(self.kernel.function, "fuses_loops", False):
-            return self._lower(chunk, operator.call).compile(one_kernel.SAMPLING_OPTIONS)
-        if self.kernel.strategy == "map" and self.footprint < _SPLIT_BYTES:
-            options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
-        return self._lower(chunk, operator.call).compile(options)
+            options = one_kernel.COMPILER_OPTIONS
+        elif self.kernel.strategy == "map" and self.footprint < _SPLIT_BYTES:
+            options = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+        return self.lower(chunk).compile(options)
 
     def chunk_size(self, work: float) -> int:
         """The members of one call: few enough to fit in memory and to be shared among the cores."""

@@ -50,34 +50,22 @@ class Kernel:
         """The result at one position of the flattened batch."""
         return self.apply(self.take(batched, position), shared, position)
 
-    def chunk(
-        self,
-        batched: Any,
-        shared: Any,
-        positions: Array,
-        count: Array,
-        block: int,
-        call: Callable[..., Any],
-    ) -> Any:
+    def chunk(self, batched: Any, shared: Any, positions: Array, count: Array, block: int) -> Any:
         """Results for `positions[:count]`; the entries after those mean nothing.
 
         The whole batch comes in and members are read in place, because a slice is a copy. Small
         members are first gathered `block` at a time: XLA makes one kernel of a loop only if its
-        arrays are small, and a loop of a fixed size rounds alike in any batch. That loop is
-        started through `call(function, *arguments)`.
+        arrays are small, and a loop of a fixed size rounds alike in any batch.
         """
         if self.strategy == "vmap":
             return jax.vmap(self.member, (None, None, 0))(batched, shared, positions)
         if block == 1:
             return _each(lambda at: self.member(batched, shared, at), positions, count)
 
-        def in_block(members: Any, shared: Any, at: Array, left: Array) -> Any:
-            return _each(lambda x: self.apply(x[0], shared, x[1]), (members, at), left)
-
         def run_block(inputs: tuple[Array, Array]) -> Any:
             at, left = inputs
             members = jax.vmap(self.take, (None, 0))(batched, at)
-            return call(in_block, members, shared, at, left)
+            return _each(lambda x: self.apply(x[0], shared, x[1]), (members, at), left)
 
         blocks = positions.reshape(-1, block)
         left = jnp.minimum(count - block * jnp.arange(len(blocks), dtype=count.dtype), block)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.experimental import xla_metadata
+from jax.experimental.xla_metadata import xla_metadata_call
 
 from jaxrl_tab.mdp.layouts import UNROLLED, Dense, Outcomes, all_outcomes
 from jaxrl_tab.mdp.model import MDP
@@ -189,21 +189,15 @@ def entry_at(table: Array, index: Any) -> Array:
         and table.size * table.dtype.itemsize >= _HEAVY_BYTES
         and jax.default_backend() == "cpu"
     ):
-        return _out_of_line(read)
+        # XLA makes no single kernel of a loop in which it sees two reads of large arrays.
+        entry: Array = xla_metadata_call(read, inlineable="false")()
+        return entry
     return read()
 
 
 def unsigned(index: Any) -> Any:
     """Indices that XLA need not clamp from below, which a chain of lookups would wait for."""
     return jax.tree.map(lambda i: i.astype(jnp.uint32) if isinstance(i, Array) else i, index)
-
-
-def _out_of_line(read: Callable[[], Array]) -> Array:
-    """Newer XLA makes no single kernel of a loop in which it sees two reads of large arrays."""
-    if not hasattr(xla_metadata, "xla_metadata_call"):
-        return read()
-    entry: Array = xla_metadata.xla_metadata_call(read, inlineable="false")()
-    return entry
 
 
 def first_reaching(tickets: Array, row: Array, ticket: Array) -> Array:

@@ -49,12 +49,10 @@ def extrapolated_sweeps(
     the test takes no further sweep. Blocks are even, so modes of period 2 shrink alike too.
     """
     discount = chain.discount
-    one = jnp.maximum(discount, 1)
 
     def twice(_: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
-        # XLA would redo the first sweep inside each lookup of the second, unless it ends in an
-        # operation that XLA counts as costly. JAX 0.10 drops an optimisation barrier too early.
-        before = sweep(chain, pair[1]) / one
+        # XLA would otherwise redo the first sweep inside each lookup of the second.
+        before = lax.optimization_barrier(sweep(chain, pair[1]))
         return before, sweep(chain, before)
 
     def block(old: Swept) -> Swept:

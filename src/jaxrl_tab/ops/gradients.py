@@ -1,14 +1,12 @@
 """Derivatives of a fixed point that come from its equation, not from the search that found it."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
-T = TypeVar("T")
 
-
-def with_gradient_of(value: T, exact: Callable[..., T], *arguments: Any) -> T:
+def with_gradient_of[T](value: T, exact: Callable[..., T], *arguments: Any) -> T:
     """`value`, differentiated as `exact(*arguments)`, which runs only if a derivative is taken.
 
     `exact` must get every traced array that it reads through `arguments`.

@@ -5,7 +5,7 @@ large model with long paths goes to the host, where the time is linear in its si
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,13 +16,11 @@ from jaxrl_tab.mdp.layouts import all_outcomes
 from jaxrl_tab.ops import host_graphs
 from jaxrl_tab.ops.outcomes import ending, over_outcomes
 
-T = TypeVar("T")
-
 _DEVICE_STATES = 1024
 _ROUNDS_BEFORE_HOST = 40
 
 
-def once(needed: Array, compute: Callable[[], T], otherwise: T) -> T:
+def once[T](needed: Array, compute: Callable[[], T], otherwise: T) -> T:
     """`compute()` if it is needed. Unlike `cond`, `vmap` skips it when no member needs it."""
     start = (jnp.asarray(needed), otherwise)
     return lax.while_loop(lambda c: c[0], lambda _: (jnp.array(False), compute()), start)[1]

@@ -1,12 +1,10 @@
 """Changes in place, in forms that XLA compiles into the loop around them."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
-
-T = TypeVar("T")
 
 
 def put(table: Array, index: tuple[Any, ...], value: Any) -> Array:
@@ -17,7 +15,7 @@ def put(table: Array, index: tuple[Any, ...], value: Any) -> Array:
     return lax.dynamic_update_slice(table, entry, start, allow_negative_indices=False)
 
 
-def repeat(count: Any, change: Callable[[Array, T], T], value: T) -> T:
+def repeat[T](count: Any, change: Callable[[Array, T], T], value: T) -> T:
     """`change(i, value)` for `i` below `count`, which may be a flag.
 
     Unlike `cond`, it copies no table, and `vmap` skips it when no member needs it.
@@ -25,7 +23,7 @@ def repeat(count: Any, change: Callable[[Array, T], T], value: T) -> T:
     return lax.fori_loop(jnp.int32(0), jnp.int32(count), change, value)
 
 
-def when(flag: Any, change: Callable[..., T], value: T, *inputs: Any) -> T:
+def when[T](flag: Any, change: Callable[..., T], value: T, *inputs: Any) -> T:
     """`change(value, *inputs)` if `flag`, and else `value`, with none of the work done for nothing.
 
     XLA moves out of a `repeat` all that does not depend on its counter, so it would run whatever
