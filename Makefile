@@ -20,7 +20,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks.speed.solving
+	$(BIN)/python -m benchmarks.speed
 
 studies: $(VENV)/.base
 	$(BIN)/python -m benchmarks.studies.contraction

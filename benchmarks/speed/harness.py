@@ -21,15 +21,22 @@ def seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def best_time(call: Callable[[], object]) -> float:
+    """The best time of as many calls as start within 0.15 s."""
+    until = time.perf_counter() + 0.15
+    best = seconds(call)
+    while time.perf_counter() < until:
+        best = min(best, seconds(call))
+    return best
+
+
 def best_times(sides: dict[str, Callable[[], object]], rounds: int = 3) -> dict[str, float]:
     """The best time of each side, which must be warm. A quick call is repeated within a round."""
     best = dict.fromkeys(sides, float("inf"))
     for _ in range(rounds):
         for name, call in sides.items():
             time.sleep(_REST)
-            until = time.perf_counter() + 0.15
-            while time.perf_counter() < until:
-                best[name] = min(best[name], seconds(call))
+            best[name] = min(best[name], best_time(call))
     return best
 
 

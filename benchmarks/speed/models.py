@@ -50,6 +50,24 @@ def grid(rng, batch, side):
     return _repeated(next_states, [0.8, 0.1, 0.1], rewards)
 
 
+def maze(rng, batch, side):
+    """A slippery grid that costs 1 a step, until the last corner, which absorbs."""
+    next_states, probs, rewards = grid(rng, batch, side)
+    next_states[:, -1], rewards[:, :-1], rewards[:, -1] = side**2 - 1, -1, 0
+    return Arrays(next_states, probs, rewards)
+
+
+def repair(rng, batch, states):
+    """A machine wears by up to two levels a step and costs more to run, until it is replaced."""
+    wear = np.arange(states)
+    worn = (wear[:, None] + np.arange(3)).clip(0, states - 1)
+    next_states = np.stack([worn, np.broadcast_to(worn[0], worn.shape)], 1)
+    costs = np.stack(
+        np.broadcast_arrays(wear / states, states / 20 * (1 + rng.random((batch, 1)))), -1
+    )
+    return _repeated(next_states, [0.35, 0.6, 0.05], -costs)
+
+
 def ring(rng, batch, states):
     """A periodic chain: each action moves one or three states on, with its own odds."""
     next_states = (np.arange(states)[:, None, None] + np.array([[1, 3], [1, 3]])) % states

@@ -1,5 +1,9 @@
 """The peers' discounted solvers. Each builds its models first, and returns the call to time."""
 
+import gc
+import multiprocessing
+import sys
+import time
 from functools import partial
 
 import mdpsolver
@@ -7,7 +11,10 @@ import numpy as np
 from quantecon.markov import DiscreteDP
 from scipy import sparse
 
+from benchmarks.speed import harness, models
+
 _NO_CAP = 10**7  # QuantEcon otherwise stops at 250 iterations, wherever it has got to.
+_MOST_LISTED = 3.5e6  # Beyond this many outcomes, mdpsolver's Python lists take gigabytes.
 
 
 def quantecon_model(arrays, member, discount):
@@ -73,3 +80,47 @@ SOLVERS = {
         for parallel in (True, False)
     },
 }
+
+
+def _trial(solver, arguments, connection):
+    gc.disable()  # It would spend most of the time on mdpsolver's lists.
+    call = solver(*arguments)
+    getattr(call, "reset", lambda: None)()
+    connection.send("ready")
+    started = time.perf_counter()
+    values = call()
+    connection.send(taken := time.perf_counter() - started)
+    # The first call in a forked process pays for copying the pages that it writes to.
+    again = [harness.seconds(call) for _ in range(3 if taken < 0.02 else taken < 0.2)]
+    connection.send((min([taken, *again]), np.array(values)))
+
+
+def screen(arrays, members, discount, tol, values, patience):
+    """The time of each method that agrees with `values`. This process must have no JAX threads.
+
+    A method is cut off after `patience` seconds, or once it is well behind an earlier one.
+    """
+    context, times = multiprocessing.get_context("fork"), {}
+    tiny = (models.dense if arrays.next_states is None else models.garnet)(
+        np.random.default_rng(0), 1, 9, 2
+    )
+    for name, solver in SOLVERS.items():
+        if name.startswith("QuantEcon"):
+            solver(tiny, [0], 0.5, tol)()  # Numba compiles here.
+        elif arrays.probs[0].size > _MOST_LISTED:
+            continue
+        ours, theirs = context.Pipe()
+        arguments = solver, (arrays, members, discount, tol), theirs
+        process = context.Process(target=_trial, args=arguments)
+        process.start()
+        theirs.close()
+        ours.recv()
+        if ours.poll(min(patience, 0.05 + 1.5 * min(times.values(), default=patience))):
+            _, (taken, found) = ours.recv(), ours.recv()
+            if (error := abs(found - values).max()) <= 2 * tol:
+                times[name] = taken
+            else:
+                print(f"{name} is left out, being off by {error:.2g}", file=sys.stderr)
+        process.kill()
+        process.join()
+    return times

@@ -7,7 +7,6 @@ exit status is 1 if a case falls below its required ratio or above twice its dat
 """
 
 import argparse
-import gc
 import json
 import multiprocessing
 import os
@@ -71,6 +70,8 @@ LARGE = {
     "dense3000": Case("one dense (3,000, 4)", models.dense, (1, 3000, 4), 0.99, 1, 1),
     "garnet1m": Case("one Garnet (1,000,000, 4)", models.garnet, (1, 10**6, 4), 0.99, 1, 1),
     "grid1m": Case("one grid (1,000,000, 4)", models.grid, (1, 1000), 0.99, 1, 1),
+    "maze1m": Case("one maze (1,000,000, 4)", models.maze, (1, 1000), 0.99, 1, 1),
+    "ring1m": Case("one periodic (1,000,000, 2)", models.ring, (1, 10**6), 0.999, 1, 1),
 }
 CASES = USUAL | HARD | LARGE
 
@@ -83,37 +84,11 @@ def _memory(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def _trial(call, connection):
-    getattr(call, "reset", lambda: None)()
-    connection.send("ready")
-    started = time.perf_counter()
-    values = np.array(call())
-    connection.send((time.perf_counter() - started, values))
-
-
 def _screen(name, values):
-    """The time of each peer method that agrees with `values`; slow ones are cut off."""
     from benchmarks.speed import peers
 
-    gc.disable()  # It would spend most of the time on mdpsolver's lists.
-    case, context, times = CASES[name], multiprocessing.get_context("fork"), {}
-    arrays, tiny = _arrays(case), case.family(np.random.default_rng(0), 1, 16, *case.sizes[2:])
-    for peer, solver in peers.SOLVERS.items():
-        if peer.startswith("QuantEcon"):
-            solver(tiny, [0], 0.5, TOL)()  # Numba compiles here.
-        ours, theirs = context.Pipe()
-        call = solver(arrays, range(case.peer_members), case.discount, TOL)
-        process = context.Process(target=_trial, args=(call, theirs))
-        process.start()
-        ours.recv()
-        if ours.poll(min(5, 0.2 + 2 * min(times.values(), default=5))):
-            taken, found = ours.recv()
-            if (error := abs(found - values).max()) <= 2 * TOL:
-                times[peer] = taken
-            else:
-                print(f"{name}: {peer} is left out, being off by {error:.2g}", file=sys.stderr)
-        process.kill()
-    return times
+    case = CASES[name]
+    return peers.screen(_arrays(case), range(case.peer_members), case.discount, TOL, values, 5)
 
 
 def fastest_peers(name, values):
