@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import jaxrl_tab
-from jaxrl_tab.cli import interrupt, listing, plot, solve, sweep, verify
+from jaxrl_tab.cli import cache, interrupt, listing, plot, solve, sweep, verify
 
 UNCERTIFIED, BAD_INPUT = 1, 2
 
@@ -80,6 +80,7 @@ def main() -> None:
     """Run the command line, and end the process."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    cache.keep_compiled_code()
     try:
         with interrupt.deadline():
             status = run(sys.argv[1:])
