@@ -1,5 +1,8 @@
 """The errors that bad input raises."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class InputError(ValueError):
     """Input that the library refuses. The message names the cause."""
@@ -11,3 +14,12 @@ class ModelError(InputError):
 
 class TooLargeError(InputError):
     """A model or a result that would not fit in memory."""
+
+
+@contextlib.contextmanager
+def within(place: str) -> Iterator[None]:
+    """Start the message of any refusal in this block with `place`."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{place}: {error}") from None

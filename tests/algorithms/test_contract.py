@@ -20,7 +20,7 @@ REQUIRED = {
     "OptimisticQLearning": {"horizon": 2},
     "RMax": {"threshold": 1},
 }
-ALGORITHMS = [getattr(algorithms, name)(**REQUIRED.get(name, {})) for name in algorithms.__all__]
+ALGORITHMS = [kind(**REQUIRED.get(name, {})) for name, kind in algorithms.BY_NAME.items()]
 ALGORITHMS += [
     jt.SARSA(n=3, temperature=0.5, horizon=3),
     jt.ExpectedSARSA(policy=POLICY, lambda_=0.5, step_size=jt.VisitPower()),

@@ -1,27 +1,25 @@
 """What every built-in algorithm shares: a frozen dataclass that is a pytree, and `bind`."""
 
-import copy
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, dataclass_transform
 
 import jax
 import numpy as np
 from jax import Array
 
+from jaxrl_tab.algorithms.component import Component
 from jaxrl_tab.algorithms.grid import unless_swept
-from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import is_deterministic
 from jaxrl_tab.mdp.policies import checked_policy, checked_table
 from jaxrl_tab.ops.values import require_discounted
-from jaxrl_tab.precision import is_traced
 
 _TABLE_RANKS = {"initial_v": 1, "initial_q": 2, "model_q": 2}
 _POLICIES = ("policy", "initial_policy", "behaviour")
 
 
-class Algorithm:
+class Algorithm(Component):
     """A pure `init` and `step` for one MDP. Your own algorithm needs only those two methods."""
 
     # Whether a step solves a linear system that a discount of 1 can make singular.
@@ -70,42 +68,13 @@ class Algorithm:
                 tables[name] = policy, 1 if is_deterministic(policy) else 2
         return tables
 
-    def with_fields(self, fields: dict[str, Any]) -> Self:
-        """A copy with other values in some fields, which are not checked again."""
-        changed = copy.copy(self)
-        vars(changed).update(fields)
-        return changed
-
-    def _check_number(self, name: str, low: float, high: float, whole: bool = False) -> None:
-        """Refuse a hyper-parameter outside `[low, high]`, and give it one type for every value."""
-        value = getattr(self, name)
-        if is_traced(value):
-            return
-        real = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"
-        if not (real and low <= value <= high and (not whole or value == int(value))):
-            kind = "a whole number" if whole else "a number"
-            raise InputError(
-                f"{type(self).__name__}: {name} must be {kind} from {low} to {high}, not {value!r}"
-            )
-        vars(self)[name] = int(value) if whole else float(value)
-
-    def _check_choice(self, name: str, *choices: Any) -> None:
-        if (value := getattr(self, name)) not in choices:
-            listed = " or ".join(map(repr, choices))
-            raise InputError(f"{type(self).__name__}: {name} must be {listed}, not {value!r}")
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if type(value) in (list, tuple, np.ndarray) and not is_traced(value):
-                vars(self)[name] = np.array(value)
-
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
-def algorithm[A: Algorithm](cls: type[A]) -> type[A]:
-    """Make `cls` a frozen dataclass and a pytree.
+def algorithm[A: Component](cls: type[A]) -> type[A]:
+    """Make an algorithm, or a part of one, a frozen dataclass and a pytree.
 
     Numbers and arrays are leaves, so a new value never recompiles. Strings, functions and fields
-    with `metadata={"static": True}` choose code or fix a shape, and belong to the structure.
+    declared `static` choose code or fix a shape, and belong to the structure.
     """
     made: Any = dataclasses.dataclass(frozen=True, kw_only=True, eq=False)(cls)
     if hasattr(made, "__post_init__"):
@@ -131,3 +100,15 @@ def algorithm[A: Algorithm](cls: type[A]) -> type[A]:
 
     jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
     return cls
+
+
+def known_parts() -> dict[str, type]:
+    """What the fields of algorithms may hold: the library's other components, bar base classes."""
+
+    def ends(kind: type) -> list[type]:
+        derived: list[type] = kind.__subclasses__()
+        own = [x for x in derived if x.__module__.startswith("jaxrl_tab.")]
+        return [end for x in own for end in ends(x)] or [kind]
+
+    found = {x.__name__: x for x in ends(Component) if not issubclass(x, Algorithm)}
+    return dict(sorted(found.items()))

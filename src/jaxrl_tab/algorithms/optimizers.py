@@ -6,22 +6,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jaxrl_tab.algorithms.base import Algorithm
-from jaxrl_tab.algorithms.learning.rates import Schedule
-from jaxrl_tab.errors import InputError
-from jaxrl_tab.precision import is_traced
-
-LARGEST = 1e30  # Stands for "finite", in float32 too.
-
-
-def check_step_size(owner: Algorithm, most: float) -> None:
-    """Refuse a `step_size` that is neither a schedule nor a number from 0 to `most`."""
-    if not callable(_schedule(vars(owner)["step_size"])):
-        owner._check_number("step_size", 0, most)
-        return
-    first = scheduled(vars(owner)["step_size"], jnp.int32(0), None)
-    if not is_traced(first) and not 0 <= first < jnp.inf:
-        raise InputError(f"{type(owner).__name__}: step_size is {first} at iteration 0, the first")
+from jaxrl_tab.algorithms.component import LARGEST, Component
+from jaxrl_tab.algorithms.learning.rates import Schedule, check_rate
 
 
 def _schedule(step_size: Any) -> Any:
@@ -31,13 +17,10 @@ def _schedule(step_size: Any) -> Any:
 def scheduled(step_size: Any, iteration: Array, dtype: Any) -> Array:
     """A number, or what a schedule gives for the iteration 0, 1, ..."""
     given = _schedule(step_size)
-    size = jnp.asarray(given(iteration) if callable(given) else given, dtype)
-    if size.shape:
-        raise InputError(f"step_size must give one number, not an array of shape {size.shape}")
-    return size
+    return jnp.asarray(given(iteration) if callable(given) else given, dtype)
 
 
-class Optimized(Algorithm):
+class Optimized(Component):
     """For a class with the field `step_size` and the static field `optimizer`.
 
     `optimizer` is a function of the step size, such as `optax.adam`, so that the step size can be
@@ -49,24 +32,24 @@ class Optimized(Algorithm):
     default_step_size: ClassVar[float | None]
 
     def __post_init__(self) -> None:
-        given, name = self.optimizer, type(self).__name__
+        given = self.optimizer
         super().__post_init__()
         if isinstance(given, optax.GradientTransformation):
             if self.step_size is not None:
-                raise InputError(
-                    f"{name}: this optimizer has its own step size; leave step_size out, or pass "
+                raise self._refusal(
+                    "this optimizer has its own step size; leave step_size out, or pass "
                     "a function of it, such as optimizer=optax.adam"
                 )
             return
         if not callable(given):
-            raise InputError(f"{name}: optimizer must come from Optax, not be {given!r}")
+            raise self._refusal(f"optimizer must come from Optax, not be {given!r}")
         if self.step_size is None:
             vars(self)["step_size"] = self.default_step_size
         if self.step_size is not None:
             self._check_step_size()
 
     def _check_step_size(self) -> None:
-        check_step_size(self, LARGEST)
+        check_rate(self, "step_size", LARGEST, visits=False)
 
     def transformation(self) -> Any:
         """The optimiser, which descends."""

@@ -3,15 +3,15 @@
 import inspect
 from typing import Any
 
-from jaxrl_tab import claims, envs
-from jaxrl_tab.study import toml
+from jaxrl_tab import algorithms, claims, envs
+from jaxrl_tab.algorithms.base import known_parts
 
 
 def list_names() -> None:
     """List the algorithms and their parts, the MDPs and the claims."""
     sections: dict[str, dict[str, Any]] = {
-        "Algorithms": toml.known_algorithms(),
-        "Parts of algorithms": toml.known_parts(),
+        "Algorithms": algorithms.BY_NAME,
+        "Parts of algorithms": known_parts(),
         "Random families of MDPs": envs.FAMILIES,
         "Named MDPs": envs.NAMED,
         "Claims": claims.known(),

@@ -1,10 +1,9 @@
 """Rehearses every configuration of a study, so that bad input is refused before any work."""
 
-import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -13,7 +12,7 @@ from jax import Array
 
 from jaxrl_tab.engine import mapping
 from jaxrl_tab.engine.jobs import Job
-from jaxrl_tab.errors import InputError
+from jaxrl_tab.errors import InputError, within
 from jaxrl_tab.precision import float_dtype
 from jaxrl_tab.study import digests, identity
 from jaxrl_tab.study.chunks import Chunk, Cost
@@ -48,7 +47,7 @@ def plan(configs: list[Config], key: Array, seeds: int, options: dict[str, Any])
     """Check the study. `options` are further arguments of `run`."""
     metrics, tables = _named(options["metrics"]), []
     for config in configs:
-        with _blaming(config):
+        with within(config.label):
             tables.append(config.member_tables())
     runner = Runner(
         [config.algo for config in configs],
@@ -64,7 +63,7 @@ def plan(configs: list[Config], key: Array, seeds: int, options: dict[str, Any])
     # The configurations of one source go together, so that its first MDP is made once.
     order = {source: i for i, source in enumerate(dict.fromkeys(runner.sources))}
     for index, config in sorted(enumerate(configs), key=lambda x: order[x[1].source]):
-        with _blaming(config):
+        with within(config.label):
             first = Chunk(index, range(1), range(1))
             inputs = runner.inputs(first)
             # With one strategy for all machines, the traced code identifies the study on any.
@@ -103,14 +102,6 @@ def for_store(plan: Plan, configs: list[Config]) -> Layout:
     members = digests.of_members(source.mdps) if isinstance(source, Batch) else None
     study = plan.layout.study | {"configs": described}
     return dataclasses.replace(plan.layout, study=study, digests=members)
-
-
-@contextlib.contextmanager
-def _blaming(config: Config) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(f"{config.label}: {error}") from None
 
 
 def _named(metrics: Any) -> dict[str, Any]:

@@ -1,10 +1,9 @@
 """A study from a TOML file, as the arguments of `sweep`."""
 
-import contextlib
 import inspect
 import os
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,9 @@ import jax
 import numpy as np
 
 from jaxrl_tab import algorithms, engine, envs, io
-from jaxrl_tab.algorithms.base import Algorithm
+from jaxrl_tab.algorithms.base import known_parts
 from jaxrl_tab.algorithms.grid import expand, grid, holds_grid
-from jaxrl_tab.errors import InputError
+from jaxrl_tab.errors import InputError, within
 from jaxrl_tab.running.metrics import BUILT_IN
 from jaxrl_tab.study.families import family
 from jaxrl_tab.study.spelling import nearest, require_arguments, require_known
@@ -26,7 +25,7 @@ _ORIGINS = ("family", "name", "file", "gym")
 def read_study(file: str | os.PathLike[str]) -> dict[str, Any]:
     """The study in a TOML file, for `sweep(**read_study(file))`. A list in it is a grid."""
     path = Path(file).expanduser()
-    with _within(str(file)):
+    with within(str(file)):
         try:
             table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         except UnicodeDecodeError:
@@ -40,21 +39,13 @@ def read_study(file: str | os.PathLike[str]) -> dict[str, Any]:
         if not named:
             raise InputError("it needs an algorithm, in a table such as [algorithms.CPI]")
         origin = _table(table, "mdps")
-        with _within("[mdps]"):
+        with within("[mdps]"):
             mdps = _mdps(origin, path.parent)
         _check_metrics(table.get("metrics"), named)
         if ("steps" in table) == ("episodes" in table):
             raise InputError("it needs either steps or episodes")
         options = {name: table[name] for name in _OPTIONS if name in table}
         return {"algorithms": named, "mdps": mdps, "key": _key(table.get("key", 0))} | options
-
-
-@contextlib.contextmanager
-def _within(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(f"{place}: {error}") from None
 
 
 def _key(seed: Any) -> Any:
@@ -78,12 +69,12 @@ def _check_metrics(metrics: Any, named: dict[str, Any]) -> None:
 
 
 def _algorithm(name: str, table: dict[str, Any]) -> Any:
-    with _within(f"[algorithms.{name}]"):
+    with within(f"[algorithms.{name}]"):
         if "type" not in table:
-            if name not in algorithms.__all__:
+            if name not in algorithms.BY_NAME:
                 _refuse_misspelt(table, ["type"])
             table = table | {"type": name}
-        require_known(table["type"], known_algorithms(), "algorithm")
+        require_known(table["type"], algorithms.BY_NAME, "algorithm")
         made = _object(table)
         expand(made)  # It checks each value.
         return made
@@ -116,27 +107,8 @@ def _object(table: dict[str, Any]) -> Any:
     return grid(**named)
 
 
-def known_algorithms() -> dict[str, Any]:
-    """The library's algorithms by name."""
-    exported = {name: getattr(algorithms, name) for name in sorted(algorithms.__all__)}
-    steps = {name: getattr(x, "step", Algorithm.step) for name, x in exported.items()}
-    return {name: x for name, x in exported.items() if steps[name] is not Algorithm.step}
-
-
-def known_parts() -> dict[str, Any]:
-    """What their fields may hold: the library's other classes that are no base of any."""
-
-    def ends(kind: type) -> list[type]:
-        derived: list[Any] = kind.__subclasses__()
-        own = [x for x in derived if x.__module__.startswith("jaxrl_tab.")]
-        return [end for x in own for end in ends(x)] or [kind]
-
-    found = {kind.__name__: kind for kind in ends(Algorithm)}
-    return {x: found[x] for x in sorted(found) if x not in known_algorithms() and x[0] != "_"}
-
-
 def _maker(name: str) -> Callable[..., Any]:
-    makers = known_algorithms() | known_parts()
+    makers: dict[str, Any] = algorithms.BY_NAME | known_parts()
     if name.startswith("optax."):
         import optax
 

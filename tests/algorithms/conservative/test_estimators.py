@@ -178,7 +178,7 @@ def test_a_state_with_no_data_keeps_its_policy():
         (lambda: Sampled(regressor=Table), "regressor must be"),
         (lambda: Exact(noise=-1), "noise must be"),
         (lambda: LeastSquares(features=[1, 2]), r"must be \[s, d\]"),
-        (lambda: LeastSquares(features=[[1, np.nan]]), r"features\[0, 1\] is nan"),
+        (lambda: LeastSquares(features=[[1, np.nan]]), r"has nan at index \(0, 1\)"),
         (lambda: fitted(BLIND), "with 5 states and 3 actions"),
         (lambda: fitted(Trained(model=jnp.sin, params=R.T)), r"shape \(5, 3\), not \(3, 5\)"),
         (

@@ -14,7 +14,8 @@ from jaxrl_tab.algorithms.conservative import diagnostics
 from jaxrl_tab.algorithms.conservative.estimators import Estimator, Exact, Sampled
 from jaxrl_tab.algorithms.conservative.line_search import line_search, searched_gain
 from jaxrl_tab.algorithms.conservative.step_rules import RULES, Direction
-from jaxrl_tab.algorithms.optimizers import LARGEST, check_step_size, scheduled
+from jaxrl_tab.algorithms.learning.rates import check_rate
+from jaxrl_tab.algorithms.optimizers import scheduled
 from jaxrl_tab.algorithms.policies import checked_start, policy_table
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP, uniform_policy
@@ -81,19 +82,17 @@ class CPI(Algorithm):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        name = type(self).__name__
         if isinstance(self.step_size, str):
             self._check_choice("step_size", "auto", *RULES, "line_search")
         else:
-            check_step_size(self, 1)
-        if self.tolerance is not None:
-            self._check_number("tolerance", 0, LARGEST)
+            check_rate(self, "step_size", visits=False)
+        self._check_number("tolerance")
         if not isinstance(self.estimator, Exact | Sampled):
-            raise InputError(
-                f"{name}: estimator must be Exact(...) or Sampled(...), not {self.estimator!r}"
+            raise self._refusal(
+                f"estimator must be Exact(...) or Sampled(...), not {self.estimator!r}"
             )
         if self.initial_q is not None and self.estimator.regressor is None:
-            raise InputError(f"{name}: initial_q starts a regressor, and this estimator has none")
+            raise self._refusal("initial_q starts a regressor, and this estimator has none")
 
     def tables(self, mdp: MDP) -> dict[str, tuple[Any, int]]:
         """Also `restart`."""

@@ -9,16 +9,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl_tab.algorithms import walks
-from jaxrl_tab.algorithms.base import Algorithm, algorithm
+from jaxrl_tab.algorithms.base import algorithm
+from jaxrl_tab.algorithms.component import Component, static
 from jaxrl_tab.algorithms.conservative import labels
 from jaxrl_tab.algorithms.conservative.regression import Table
-from jaxrl_tab.algorithms.optimizers import LARGEST
 from jaxrl_tab.algorithms.policies import Evaluation, evaluation, policy_mean
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP, Sampler, uniform_policy
 from jaxrl_tab.mdp.sampling import draw_levels
-
-_STATIC = {"static": True}
 
 
 class Estimate(NamedTuple):
@@ -52,7 +50,7 @@ def _check_regressor(regressor: Any) -> None:
 
 
 @algorithm
-class Exact(Algorithm):
+class Exact(Component):
     """The policy's true `q` and occupancy.
 
     `noise` adds a fresh error to each entry in each iteration: "normal" with that standard
@@ -67,8 +65,8 @@ class Exact(Algorithm):
 
     def __post_init__(self) -> None:
         self._check_choice("distribution", "normal", "uniform")
-        if self.noise is not None and not callable(self.noise):
-            self._check_number("noise", 0, LARGEST)
+        if not callable(self.noise):
+            self._check_number("noise")
         if self.regressor is not None:
             _check_regressor(self.regressor)
 
@@ -106,7 +104,7 @@ class Exact(Algorithm):
 
 
 @algorithm
-class Sampled(Algorithm):
+class Sampled(Component):
     """A regression on `samples` fresh labels, at states drawn from the policy's occupancy.
 
     The labelled action is "uniform" or from the "policy"; a deterministic policy labels only its
@@ -115,7 +113,7 @@ class Sampled(Algorithm):
     label and fit the same transitions `sweeps` times.
     """
 
-    samples: int = dataclasses.field(default=1000, metadata=_STATIC)
+    samples: int = static(1000)
     labels: str = "roll_out"
     actions: str = "uniform"
     regressor: Any = dataclasses.field(default_factory=Table)
@@ -123,8 +121,8 @@ class Sampled(Algorithm):
     is_exact = False
 
     def __post_init__(self) -> None:
-        self._check_number("samples", 1, 2**28, whole=True)
-        self._check_number("sweeps", 1, 2**31 - 1, whole=True)
+        self._check_count("samples", 1, 2**28)
+        self._check_count("sweeps")
         self._check_choice("labels", "roll_out", "expectation", "optimality")
         self._check_choice("actions", "uniform", "policy")
         _check_regressor(self.regressor)

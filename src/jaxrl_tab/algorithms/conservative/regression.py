@@ -5,7 +5,6 @@ That is the same problem as one row for each label. Your own regressor is any py
 `init(mdp, key) -> params`, `fit(params, targets, weights) -> params` and `predict(params) -> q`.
 """
 
-import dataclasses
 from typing import Any
 
 import jax
@@ -13,16 +12,17 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jaxrl_tab.algorithms.base import Algorithm, algorithm
-from jaxrl_tab.algorithms.optimizers import LARGEST, Optimized
+from jaxrl_tab.algorithms.base import algorithm
+from jaxrl_tab.algorithms.component import Component, static
+from jaxrl_tab.algorithms.learning.functions import finite_array
+from jaxrl_tab.algorithms.optimizers import Optimized
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
-from jaxrl_tab.mdp.checks import Checker, entry
 from jaxrl_tab.precision import dot
 
 
 @algorithm
-class Table(Algorithm):
+class Table(Component):
     """Each pair's mean label. A pair with no data keeps its last estimate, which starts at 0."""
 
     def init(self, mdp: MDP, key: Array) -> Array:
@@ -39,7 +39,7 @@ class Table(Algorithm):
 
 
 @algorithm
-class LeastSquares(Algorithm):
+class LeastSquares(Component):
     """`q = features @ params`, with `features[s, a, d]`, or `[s, d]` and weights for each action.
 
     Of the weights that fit equally well it takes those nearest the last, which start at 0, so
@@ -50,17 +50,10 @@ class LeastSquares(Algorithm):
     ridge: Any = 0.0
 
     def __post_init__(self) -> None:
-        check = Checker(self.features, error=InputError)
-        features = check.array("features", self.features).astype(check.dtype)
+        features = vars(self)["features"] = finite_array("features", self.features)
         if features.ndim not in (2, 3) or not features.size:
             raise InputError(f"features must be [s, d] or [s, a, d], not {features.shape}")
-        check.refuse(
-            ~check.xp.isfinite(features),
-            features.ndim,
-            lambda at: f"features{list(at)} is {entry(features, at)}",
-        )
-        vars(self)["features"] = features
-        self._check_number("ridge", 0, LARGEST)
+        self._check_number("ridge")
 
     def init(self, mdp: MDP, key: Array) -> Array:
         """Zeros `[d]`, or `[a, d]` for features of the state alone."""
@@ -109,7 +102,7 @@ class Trained(Optimized):
 
     model: Any
     params: Any
-    optimizer: Any = dataclasses.field(default=optax.adam, metadata={"static": True})
+    optimizer: Any = static(optax.adam)
     step_size: Any = None
     steps: Any = 200
     default_step_size = 0.05
@@ -119,8 +112,8 @@ class Trained(Optimized):
         super().__post_init__()
         vars(self)["params"] = params
         if not callable(self.model):
-            raise InputError(f"Trained: model must be a function of params, not {self.model!r}")
-        self._check_number("steps", 1, 2**31 - 1, whole=True)
+            raise self._refusal(f"model must be a function of params, not {self.model!r}")
+        self._check_count("steps")
 
     def init(self, mdp: MDP, key: Array) -> Any:
         """The first parameters, in the model's precision."""
@@ -128,7 +121,7 @@ class Trained(Optimized):
         params = jax.tree.map(lambda x: jnp.asarray(x, mdp.dtype), params)
         shape, wanted = jax.eval_shape(self.model, params).shape, (mdp.num_states, mdp.num_actions)
         if shape != wanted:
-            raise InputError(f"Trained: model must return q of shape {wanted}, not {shape}")
+            raise self._refusal(f"model must return q of shape {wanted}, not {shape}")
         return params
 
     def fit(self, params: Any, targets: Array, weights: Array) -> Any:

@@ -1,6 +1,5 @@
 """What the exploring agents share: a plan to act by, and when to make the next one."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl_tab.algorithms.base import algorithm
+from jaxrl_tab.algorithms.component import static
 from jaxrl_tab.algorithms.exploration import planning, scores
 from jaxrl_tab.algorithms.exploration.counts import Counts, require_room_for_counts
 from jaxrl_tab.algorithms.exploration.ranges import RewardRange
@@ -17,7 +17,7 @@ from jaxrl_tab.algorithms.learning import choices
 from jaxrl_tab.algorithms.learning.arrays import when
 from jaxrl_tab.algorithms.learning.base import Learner
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
-from jaxrl_tab.algorithms.learning.sources import Generative, Logged
+from jaxrl_tab.algorithms.learning.sources import Generative
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.checks import Checker
@@ -25,8 +25,6 @@ from jaxrl_tab.mdp.sampling import entry_at
 from jaxrl_tab.memory import require_room
 from jaxrl_tab.ops.backups import best_values
 from jaxrl_tab.precision import is_traced
-
-STATIC = {"static": True}
 
 
 class Belief(NamedTuple):
@@ -75,7 +73,7 @@ class Explorer(Learner):
         accuracy: the loss beyond which the metric `mistakes` counts a step.
     """
 
-    horizon: Any = dataclasses.field(default=None, metadata=STATIC)
+    horizon: Any = static(None)
     reward_range: Any = None
     accuracy: Any = 0.1
 
@@ -84,7 +82,7 @@ class Explorer(Learner):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_number("accuracy", 0, 1e300)
+        self._check_number("accuracy")
         if is_traced(self.horizon):
             raise self._refusal("horizon fixes the shape of the plan, so it cannot be traced")
         if (given := self.reward_range) is not None and not is_traced(given):
@@ -92,9 +90,6 @@ class Explorer(Learner):
             if not (numbers and -np.inf < given[0] < given[1] < np.inf):
                 raise self._refusal(f"reward_range must be (low, high), rising, not {given!r}")
             vars(self)["reward_range"] = np.array(given, float)
-
-    def _check_positive(self, name: str, most: float = 1e30) -> None:
-        self._check_number(name, 1e-30, most)
 
     def criterion(self, mdp: MDP, undiscounted: bool) -> scores.Criterion:
         """What it plans for."""
@@ -136,9 +131,8 @@ class Explorer(Learner):
             )
 
     def task(self, mdp: MDP) -> Task:
-        """The sizes, the masks and the range of rewards. A log may end where the model cannot."""
-        task = Task.of(mdp)._replace(reward_range=RewardRange.of(mdp, self.reward_range))
-        return task._replace(can_end=task.can_end or self.source_kind is Logged)
+        """The sizes, the masks and the range of rewards."""
+        return super().task(mdp)._replace(reward_range=RewardRange.of(mdp, self.reward_range))
 
     def row(self, task: Task, memory: Belief, state: Array, age: Array) -> Array:
         """The planned values of one state."""

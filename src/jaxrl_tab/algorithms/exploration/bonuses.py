@@ -37,7 +37,7 @@ class Optimistic(Explorer):
         if self.horizon is None:
             raise self._refusal("it plans for episodes of a fixed length, so give it horizon=")
         self._check_positive("delta", 1)
-        self._check_number("scale", 0, 1e30)
+        self._check_number("scale")
 
     def rate(self, task: Task, n: Array, bounds: int = 1) -> Array:
         """`log(1 / chance) / n`, where `delta` is shared among ages, pairs, `n` and `bounds`."""
@@ -114,10 +114,7 @@ class OptimisticQLearning(Optimistic):
         left = jnp.arange(self.horizon, dtype=task.dtype)[::-1, None, None]
         visits = jnp.zeros((self.horizon, task.num_states, task.num_actions), jnp.int32)
         q = (left + 1) * task.reward_range.high + self._bonus(task, left, jnp.ones_like(left))
-        q = jnp.broadcast_to(q, visits.shape)
-        q = q if task.terminal is None else jnp.where(task.terminal[:, None], 0, q)
-        q = q if task.allowed is None else jnp.where(task.allowed, q, -jnp.inf)
-        return Belief(q, jnp.int32(0), visits)
+        return Belief(task.masked(jnp.broadcast_to(q, visits.shape)), jnp.int32(0), visits)
 
     def update(self, task: Task, memory: Belief, transition: Transition, luck: Luck) -> Belief:
         """Move one value towards its optimistic target."""

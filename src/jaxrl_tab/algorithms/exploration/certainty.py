@@ -41,9 +41,8 @@ class CertaintyEquivalence(ModelBased):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_number("epsilon", 0, 1)
-        self._check_number("growth", 0, 1e30)
-        if self.untried is not None:
-            self._check_choice("untried", "uniform", "worst")
+        self._check_number("growth")
+        self._check_choice("untried", "uniform", "worst")
 
     def plan(self, task: Task, counts: Counts, v: Array, key: Any) -> Array:
         tried, rewards = counts.visits > 0, task.reward_range
@@ -71,8 +70,7 @@ class CertaintyEquivalence(ModelBased):
     def start(self, task: Task, key: Array) -> Belief:
         """No counts, and a plan in which all actions tie."""
         counts, shape = Counts.empty(task), (self.horizon or 1, task.num_states, task.num_actions)
-        plan = jnp.zeros(shape, task.dtype)
-        plan = plan if task.allowed is None else jnp.where(task.allowed, plan, -jnp.inf)
+        plan = task.masked(jnp.zeros(shape, task.dtype))
         return Belief(plan, jnp.int32(0), counts, self.next_schedule(counts, None))
 
     def update(self, task: Task, memory: Belief, transition: Transition, luck: Luck) -> Belief:

@@ -16,7 +16,7 @@ from jaxrl_tab.algorithms.learning.arrays import put, repeat
 from jaxrl_tab.algorithms.learning.choices import largest
 from jaxrl_tab.algorithms.learning.estimates import Learned
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
-from jaxrl_tab.algorithms.learning.sources import Generative, Logged
+from jaxrl_tab.algorithms.learning.sources import Generative
 from jaxrl_tab.algorithms.learning.values import ValueLearner
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.sampling import entry_at, first_reaching
@@ -65,8 +65,8 @@ class DynaQ(ValueLearner):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_number("planning_steps", 0, 2**31 - 1, whole=True)
-        self._check_number("accuracy", 0, 1e300)
+        self._check_count("planning_steps", 0)
+        self._check_number("accuracy")
 
     def tables(self, mdp: MDP) -> dict[str, tuple[Any, int]]:
         """The tables of a learner of values, if those are finite and the counts have room."""
@@ -78,11 +78,6 @@ class DynaQ(ValueLearner):
                 "give the model a discount below 1"
             )
         return super().tables(mdp)
-
-    def task(self, mdp: MDP) -> Task:
-        """The sizes and the masks. A log may end where the model cannot."""
-        task = Task.of(mdp)
-        return task._replace(can_end=task.can_end or self.source_kind is Logged)
 
     def start(self, task: Task, key: Array) -> Any:
         """The first values, and no counts."""

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_tab.algorithms.base import algorithm
+from jaxrl_tab.algorithms.component import LARGEST
 from jaxrl_tab.algorithms.exploration import planning
 from jaxrl_tab.algorithms.exploration.base import Belief, ModelBased, doubled, has_reached
 from jaxrl_tab.algorithms.exploration.counts import Counts, assemble
@@ -52,11 +53,9 @@ class PSRL(ModelBased):
         super().__post_init__()
         self._check_choice("rewards", "normal-gamma", "beta")
         self._check_positive("prior_count")
-        for name in ("concentration", "prior_deviation"):
-            if getattr(self, name) is not None:
-                self._check_positive(name)
-        if self.prior_mean is not None:
-            self._check_number("prior_mean", -1e30, 1e30)
+        self._check_positive("concentration")
+        self._check_positive("prior_deviation")
+        self._check_number("prior_mean", -LARGEST)
         if self.rewards == "beta" and not (self.prior_mean is self.prior_deviation is None):
             raise self._refusal("prior_mean= and prior_deviation= belong to the normal-gamma prior")
 

@@ -31,7 +31,7 @@ class RMax(ModelBased):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_number("threshold", 1, 2**31 - 1, whole=True)
+        self._check_count("threshold")
 
     def plan(self, task: Task, counts: Counts, v: Array, key: Array) -> Array:
         # Noise must not lift a known pair above the unknown ones.

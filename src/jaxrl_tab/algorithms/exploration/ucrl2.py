@@ -1,6 +1,5 @@
 """UCRL2."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl_tab.algorithms.base import algorithm
+from jaxrl_tab.algorithms.component import static
 from jaxrl_tab.algorithms.exploration import planning
-from jaxrl_tab.algorithms.exploration.base import STATIC, ModelBased
+from jaxrl_tab.algorithms.exploration.base import ModelBased
 from jaxrl_tab.algorithms.exploration.confidence import WIDTHS, Ball, Box, confidence_set
 from jaxrl_tab.algorithms.exploration.counts import Counts, outcome_chances
 from jaxrl_tab.algorithms.exploration.scores import over_pairs
@@ -44,14 +44,14 @@ class UCRL2(ModelBased):
     delta: Any = 0.05
     widths: str = "textbook"
     scale: Any = 1.0
-    cap_rewards: bool = dataclasses.field(default=True, metadata=STATIC)
+    cap_rewards: bool = static(True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_positive("delta", 1)
         self._check_choice("widths", *WIDTHS)
-        self._check_number("scale", 0, 1e30)
-        self._check_choice("cap_rewards", True, False)  # type: ignore[arg-type]
+        self._check_number("scale")
+        self._check_choice("cap_rewards", True, False)
 
     def confidence(self, task: Task, counts: Counts) -> tuple[Array, Ball | Box]:
         """The half-widths of the mean rewards `[a, s]`, and the set of rows."""

@@ -1,6 +1,5 @@
 """One-step actor-critic."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import optax
 from jax import Array
 
 from jaxrl_tab.algorithms.base import algorithm
+from jaxrl_tab.algorithms.component import LARGEST, static
 from jaxrl_tab.algorithms.gradient.ascent import Ascent
 from jaxrl_tab.algorithms.gradient.objective import surprise
 from jaxrl_tab.algorithms.learning import choices
@@ -19,9 +19,8 @@ from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
 from jaxrl_tab.algorithms.learning.log import Log
 from jaxrl_tab.algorithms.learning.rates import by_visits, check_rate, rate_at
 from jaxrl_tab.algorithms.learning.sources import Generative
-from jaxrl_tab.algorithms.optimizers import LARGEST
+from jaxrl_tab.algorithms.learning.values import chances_in
 from jaxrl_tab.mdp import MDP
-from jaxrl_tab.mdp.layouts import is_deterministic
 from jaxrl_tab.mdp.sampling import entry_at
 
 
@@ -58,9 +57,9 @@ class ActorCritic(Ascent, Learner):
 
     step_size: Any = None
     critic_step_size: Any = 0.1
-    optimizer: Any = dataclasses.field(default=optax.sgd, metadata={"static": True})
+    optimizer: Any = static(optax.sgd)
     entropy: Any = 0.0
-    discounted: bool = dataclasses.field(default=False, metadata={"static": True})
+    discounted: bool = static(False)
     initial_v: Any = None
     initial_policy: Any = None
     default_step_size = 0.02
@@ -68,7 +67,7 @@ class ActorCritic(Ascent, Learner):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_rate(self, "critic_step_size")
-        self._check_number("entropy", 0, LARGEST)
+        self._check_number("entropy")
         self._check_choice("discounted", True, False)
         if isinstance(self.source, Log) and self.source.probabilities is None:
             raise self._refusal("a log needs the behaviour's probability of each action")
@@ -84,16 +83,12 @@ class ActorCritic(Ascent, Learner):
 
     def start(self, task: Task, key: Array) -> ActorCriticMemory:
         shape, given = (task.num_states, task.num_actions), self.initial_policy
-        if given is not None and is_deterministic(given):
-            given = jax.nn.one_hot(given, task.num_actions)
-        logits = (
-            jnp.zeros(shape, task.dtype) if given is None else jnp.log(given.astype(task.dtype))
-        )
-        v = zeros = jnp.zeros(task.num_states, task.dtype)
-        v = v if self.initial_v is None else self.initial_v
-        if task.terminal is not None:
-            v, logits = jnp.where(task.terminal, 0, v), jnp.where(task.terminal[:, None], 0, logits)
-        logits = logits if task.allowed is None else jnp.where(task.allowed, logits, -jnp.inf)
+        logits = jnp.zeros(shape, task.dtype)
+        if given is not None:
+            logits = jnp.log(chances_in(task, given, slice(None)).astype(task.dtype))
+        logits, zeros = task.masked(logits), jnp.zeros(task.num_states, task.dtype)
+        v = zeros if self.initial_v is None else self.initial_v
+        v = v if task.terminal is None else jnp.where(task.terminal, 0, v)
         optimizer = None if self.optimizer is optax.sgd else self.first_memory(logits)
         return ActorCriticMemory(v, jax.nn.softmax(logits), logits, zeros, jnp.int32(0), optimizer)
 

@@ -5,10 +5,11 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl_tab.algorithms.base import Algorithm
 from jaxrl_tab.algorithms.optimizers import Optimized
 
 
-class Ascent(Optimized):
+class Ascent(Optimized, Algorithm):
     """For parameters `[s, a]`, in which -inf is a logit that never changes."""
 
     def first_memory(self, params: Array) -> Any:

@@ -9,6 +9,7 @@ import optax
 from jax import Array
 
 from jaxrl_tab.algorithms.base import Algorithm, algorithm
+from jaxrl_tab.algorithms.component import LARGEST, static
 from jaxrl_tab.algorithms.gradient.ascent import Ascent
 from jaxrl_tab.algorithms.gradient.objective import (
     slopes,
@@ -16,7 +17,8 @@ from jaxrl_tab.algorithms.gradient.objective import (
     soft_evaluation,
 )
 from jaxrl_tab.algorithms.gradient.simplex import projected_step
-from jaxrl_tab.algorithms.optimizers import LARGEST, check_step_size, scheduled
+from jaxrl_tab.algorithms.learning.rates import check_rate
+from jaxrl_tab.algorithms.optimizers import scheduled
 from jaxrl_tab.algorithms.policies import Evaluation, policy_table
 from jaxrl_tab.mdp import MDP
 
@@ -57,7 +59,7 @@ class PolicyGradient(Ascent):
     """
 
     step_size: Any = None
-    optimizer: Any = dataclasses.field(default=optax.sgd, metadata={"static": True})
+    optimizer: Any = static(optax.sgd)
     parameterization: str = "softmax"
     entropy: Any = 0.0
     initial_policy: Any = None
@@ -67,7 +69,7 @@ class PolicyGradient(Ascent):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_choice("parameterization", "softmax", "direct")
-        self._check_number("entropy", 0, LARGEST)
+        self._check_number("entropy")
 
     def init(self, mdp: MDP, key: Array | None = None) -> GradientState:
         """Evaluate `initial_policy`, or the uniform policy."""
@@ -111,8 +113,8 @@ class MirrorAscent(Algorithm):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_choice("geometry", "kl", "euclidean")
-        self._check_number("entropy", 0, LARGEST)
-        check_step_size(self, LARGEST)
+        self._check_number("entropy")
+        check_rate(self, "step_size", LARGEST, visits=False)
 
     def init(self, mdp: MDP, key: Array | None = None) -> GradientState:
         """Evaluate `initial_policy`, or the uniform policy."""

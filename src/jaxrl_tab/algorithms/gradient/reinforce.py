@@ -1,6 +1,5 @@
 """REINFORCE, from whole episodes."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -11,9 +10,9 @@ from jax import Array
 
 from jaxrl_tab.algorithms import walks
 from jaxrl_tab.algorithms.base import algorithm
+from jaxrl_tab.algorithms.component import static
 from jaxrl_tab.algorithms.gradient.ascent import Ascent
 from jaxrl_tab.algorithms.gradient.objective import surprise
-from jaxrl_tab.algorithms.optimizers import LARGEST
 from jaxrl_tab.algorithms.policies import policy_table
 from jaxrl_tab.mdp import MDP, Sampler
 from jaxrl_tab.mdp.sampling import entry_at
@@ -47,9 +46,9 @@ class REINFORCE(Ascent):
     """
 
     step_size: Any = None
-    optimizer: Any = dataclasses.field(default=optax.sgd, metadata={"static": True})
-    episodes: int = dataclasses.field(default=32, metadata={"static": True})
-    baseline: bool = dataclasses.field(default=True, metadata={"static": True})
+    optimizer: Any = static(optax.sgd)
+    episodes: int = static(32)
+    baseline: bool = static(True)
     forgetting: Any = 0.1
     entropy: Any = 0.0
     initial_policy: Any = None
@@ -57,9 +56,9 @@ class REINFORCE(Ascent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_number("episodes", 1, 2**28, whole=True)
+        self._check_count("episodes", 1, 2**28)
         self._check_number("forgetting", 0, 1)
-        self._check_number("entropy", 0, LARGEST)
+        self._check_number("entropy")
         self._check_choice("baseline", True, False)
 
     def tables(self, mdp: MDP) -> dict[str, tuple[Any, int]]:

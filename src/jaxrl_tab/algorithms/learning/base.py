@@ -19,7 +19,6 @@ from jaxrl_tab.algorithms.learning.sources import (
     Trajectory,
 )
 from jaxrl_tab.engine import checked_key
-from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP, Sampler
 from jaxrl_tab.mdp.model import checked_model
 from jaxrl_tab.ops.endings import require_ending
@@ -56,7 +55,7 @@ class Learner(Algorithm):
                 f"which Log.from_table makes of a table; not {self.source!r:.40}"
             )
         if self.horizon is not None:
-            self._check_number("horizon", 1, 2**31 - 1, whole=True)
+            self._check_count("horizon")
             if self.source_kind is not Trajectory:
                 raise self._refusal("horizon= cuts a trajectory, and fits no other source")
 
@@ -104,8 +103,9 @@ class Learner(Algorithm):
         return True
 
     def task(self, mdp: MDP) -> Task:
-        """What this learner is told about the model."""
-        return Task.of(mdp)
+        """What this learner is told about the model. A log may end where the model cannot."""
+        task = Task.of(mdp)
+        return task._replace(can_end=task.can_end or self.source_kind is Logged)
 
     def gaps(self, mdp: MDP, undiscounted: bool) -> Array:
         """`V* - Q*` under the criterion that it plans for, `[age, s, a]` or `[1, s, a]`."""
@@ -167,9 +167,6 @@ class Learner(Algorithm):
         learner = self.with_fields({name: table for name, (table, _) in tables.items()})
         prepared: Self = jax.tree.map(lambda x: _as_array(x, mdp.dtype), learner)
         return prepared
-
-    def _refusal(self, message: str) -> InputError:
-        return InputError(f"{type(self).__name__}: {message}")
 
 
 def _as_array(leaf: Any, dtype: Any) -> Array:

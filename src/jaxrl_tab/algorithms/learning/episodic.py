@@ -82,8 +82,7 @@ class Episodic(ValueLearner):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_choice("visits", "first", "every")
-        if self.importance is not None:
-            self._check_choice("importance", *FORMS)
+        self._check_choice("importance", *FORMS)
         if self.importance == "weighted" and not self._averages:
             raise self._refusal("the weighted form is a mean in a table, and takes no step size")
         if self.model_q is not None and self.importance != "doubly_robust":

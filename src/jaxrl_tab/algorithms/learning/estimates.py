@@ -88,11 +88,7 @@ class Table:
 
     def masked(self, table: Array) -> Array:
         """`table`, with 0 in terminal states and -inf for the actions that are not allowed."""
-        if self.task.terminal is not None:
-            table = jnp.where(self.task.terminal[:, None], 0, table)
-        if self.of_actions and self.task.allowed is not None:
-            table = jnp.where(self.task.allowed, table, -jnp.inf)
-        return table
+        return (self.task if self.of_actions else self.task._replace(allowed=None)).masked(table)
 
     def create(self, initial: Any, copies: str | None, key: Array) -> Learned:
         """The memory at the start. A target copy starts equal to the first."""

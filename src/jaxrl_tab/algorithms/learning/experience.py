@@ -32,6 +32,11 @@ class Task(NamedTuple):
         """The precision to learn in."""
         return self.discount.dtype
 
+    def masked(self, table: Array) -> Array:
+        """`table[..., s, a]`, with 0 in terminal states and -inf where an action is not allowed."""
+        table = table if self.terminal is None else jnp.where(self.terminal[:, None], 0, table)
+        return table if self.allowed is None else jnp.where(self.allowed, table, -jnp.inf)
+
     def allowed_in(self, state: Array) -> Array:
         """Which actions one state allows, `[a]`."""
         if self.allowed is None:

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl_tab.algorithms.base import Algorithm, algorithm
+from jaxrl_tab.algorithms.base import algorithm
+from jaxrl_tab.algorithms.component import Component, static
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp.checks import Checker
 from jaxrl_tab.mdp.sampling import entry_at
@@ -17,7 +18,7 @@ from jaxrl_tab.precision import cast_floats
 
 
 @algorithm
-class Function(Algorithm):
+class Function(Component):
     """Values as a function of parameters, trained by semi-gradient steps.
 
     Args:
@@ -26,7 +27,7 @@ class Function(Algorithm):
             given the learner's `step_size`, so that a sweep over that does not recompile.
     """
 
-    optimizer: Any = dataclasses.field(default=None, metadata={"static": True})
+    optimizer: Any = static(None)
 
     def __post_init__(self) -> None:
         if not (self.optimizer is None or callable(self.optimizer) or self.sets_own_step):

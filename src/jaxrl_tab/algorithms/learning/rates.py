@@ -8,20 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl_tab.algorithms.base import Algorithm, algorithm
-from jaxrl_tab.errors import InputError
+from jaxrl_tab.algorithms.base import algorithm
+from jaxrl_tab.algorithms.component import Component
 from jaxrl_tab.precision import is_traced
 
 
 @algorithm
-class Schedule(Algorithm):
+class Schedule(Component):
     """A function of the steps taken so far, from 0. An Optax schedule needs no such wrapper."""
 
     function: Callable[[Array], Any]
 
 
 @algorithm
-class VisitPower(Algorithm):
+class VisitPower(Component):
     """`scale * n ** -exponent` at the `n`th visit. Its numbers can be swept without recompiling."""
 
     exponent: Any = 0.7
@@ -29,28 +29,32 @@ class VisitPower(Algorithm):
 
     def __post_init__(self) -> None:
         self._check_number("exponent", 0, 100)
-        self._check_number("scale", 0, 1e300)
+        self._check_number("scale")
 
 
-def check_rate(owner: Algorithm, name: str, most: float = 1.0) -> None:
-    """Refuse a field that is not a rate. A plain number is at most `most`."""
+def check_rate(owner: Component, name: str, most: float = 1, *, visits: bool = True) -> None:
+    """Refuse a field that is not a rate. A plain number is at most `most`.
+
+    Without `visits` there are none to count, and every function is a schedule.
+    """
     rate = getattr(owner, name)
-    if rate is None or isinstance(rate, Schedule | VisitPower):
+    if visits and isinstance(rate, VisitPower):
         return
-    if not callable(rate):
+    function = rate.function if isinstance(rate, Schedule) else rate
+    if not callable(function):
         owner._check_number(name, 0, most)
         return
-    count = jnp.asarray(1.0 if by_visits(rate) else 0)
+    count = jnp.asarray(1.0 if visits and by_visits(rate) else 0)
     try:
-        jax.eval_shape(lambda n: rate(n), count)
+        jax.eval_shape(lambda n: function(n), count)
     except jax.errors.JAXTypeError as error:
-        raise InputError(
-            f"{type(owner).__name__}: the function {name} gets a traced count, so write it with "
-            "jax.numpy (jnp.maximum, jnp.sqrt, jnp.where) in place of max, NumPy, math or if"
+        raise owner._refusal(
+            f"the function {name} gets a traced count, so write it with jax.numpy "
+            "(jnp.maximum, jnp.sqrt, jnp.where) in place of max, NumPy, math or if"
         ) from error
-    first = rate(count)
+    first = function(count)
     if np.ndim(first) or not (is_traced(first) or 0 <= first < np.inf):
-        raise InputError(f"{type(owner).__name__}: the function {name} starts at {first}")
+        raise owner._refusal(f"the function {name} starts at {first}")
 
 
 def by_visits(rate: Any) -> bool:

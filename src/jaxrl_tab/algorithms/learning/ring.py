@@ -1,28 +1,28 @@
 """The latest transitions, for n-step windows and for replay."""
 
-import dataclasses
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl_tab.algorithms.base import Algorithm, algorithm
+from jaxrl_tab.algorithms.base import algorithm
+from jaxrl_tab.algorithms.component import Component, static
 from jaxrl_tab.algorithms.learning.arrays import put
 from jaxrl_tab.algorithms.learning.experience import Transition
 from jaxrl_tab.mdp.sampling import entry_at
 
 
 @algorithm
-class Replay(Algorithm):
+class Replay(Component):
     """Keep the last `capacity` transitions, and step on the mean loss of `batch_size` of them."""
 
-    capacity: int = dataclasses.field(default=10_000, metadata={"static": True})
-    batch_size: int = dataclasses.field(default=32, metadata={"static": True})
+    capacity: int = static(10_000)
+    batch_size: int = static(32)
 
     def __post_init__(self) -> None:
-        self._check_number("capacity", 1, 2**30, whole=True)
-        self._check_number("batch_size", 1, 2**20, whole=True)
+        self._check_count("capacity", 1, 2**30)
+        self._check_count("batch_size", 1, 2**20)
 
 
 class Ring(NamedTuple):

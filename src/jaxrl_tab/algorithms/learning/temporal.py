@@ -1,6 +1,5 @@
 """`TemporalDifference`: the one update behind TD, SARSA, expected SARSA and Q-learning."""
 
-import dataclasses
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -8,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl_tab.algorithms.base import algorithm
+from jaxrl_tab.algorithms.component import static
 from jaxrl_tab.algorithms.learning.arrays import repeat
 from jaxrl_tab.algorithms.learning.estimates import Learned
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
@@ -44,7 +44,7 @@ class TemporalDifference(ValueLearner):
             after every so many steps. The learner acts on their mean.
     """
 
-    n: int = dataclasses.field(default=1, metadata={"static": True})
+    n: int = static(1)
     lambda_: Any = None
     trace: str = "accumulating"
     replay: Any = None
@@ -56,13 +56,12 @@ class TemporalDifference(ValueLearner):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_number("n", 1, 2**20, whole=True)
+        self._check_count("n", 1, 2**20)
         self._check_choice("trace", "accumulating", "replacing")
-        if self.lambda_ is not None:
-            self._check_number("lambda_", 0, 1)
+        self._check_number("lambda_", 0, 1)
         periods = [x for x in ("target_period", "swap_period") if getattr(self, x) is not None]
         for name in periods:
-            self._check_number(name, 1, 2**31 - 1, whole=True)
+            self._check_count(name)
         if len(periods) > 1:
             raise self._refusal("give target_period= or swap_period=, not both")
         if self.trace == "replacing" and (self.function is not None or not self._has_traces):

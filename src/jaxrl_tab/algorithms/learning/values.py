@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_tab.algorithms.base import algorithm
+from jaxrl_tab.algorithms.component import LARGEST
 from jaxrl_tab.algorithms.learning import choices
 from jaxrl_tab.algorithms.learning.arrays import put
 from jaxrl_tab.algorithms.learning.base import Learner
@@ -54,9 +55,9 @@ class ValueLearner(Learner):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_rate(self, "step_size", 1 if self.function is None else 1e300)
+        check_rate(self, "step_size", 1 if self.function is None else LARGEST)
         check_rate(self, "epsilon")
-        check_rate(self, "temperature", 1e300)
+        check_rate(self, "temperature", LARGEST)
         ways = [x for x in ("epsilon", "temperature", "behaviour") if getattr(self, x) is not None]
         if len(ways) > 1:
             raise self._refusal(f"{ways[0]}= and {ways[1]}= are two ways to act; give one")

@@ -1,12 +1,12 @@
 """Safeguarded Anderson acceleration."""
 
-import dataclasses
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_tab.algorithms.base import algorithm
+from jaxrl_tab.algorithms.component import static
 from jaxrl_tab.algorithms.planning.base import Planner
 from jaxrl_tab.algorithms.planning.safeguard import no_envelope, safeguarded
 from jaxrl_tab.mdp import MDP
@@ -30,11 +30,11 @@ class AndersonValueIteration(Planner):
     Source: Geist and Scherrer (2018), Anderson Acceleration for Reinforcement Learning.
     """
 
-    history: int = dataclasses.field(default=5, metadata={"static": True})
+    history: int = static(5)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_number("history", 1, 100, whole=True)
+        self._check_count("history", 1, 100)
 
     def remember(self, mdp: MDP, v: Array) -> _History:
         """An empty history."""

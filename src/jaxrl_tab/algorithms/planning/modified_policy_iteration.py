@@ -23,7 +23,7 @@ class ModifiedPolicyIteration(Planner):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_number("sweeps", 1, 10**9, whole=True)
+        self._check_count("sweeps", 1, 10**9)
 
     def propose(self, mdp: MDP, backup: Backup, memory: Any) -> tuple[Array, Any]:
         """The backup itself is the first sweep."""

@@ -27,9 +27,8 @@ class MomentumValueIteration(Planner):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, most in (("step_size", 2), ("momentum", 1)):
-            if getattr(self, name) is not None:
-                self._check_number(name, 0, most)
+        self._check_number("step_size", 0, 2)
+        self._check_number("momentum", 0, 1)
 
     def remember(self, mdp: MDP, v: Array) -> tuple[Array, Array]:
         """The previous values and the safeguard's envelope."""
