@@ -2,8 +2,10 @@
 
 from jaxrl_tab import algorithms, claims, engine, envs, ops
 from jaxrl_tab.algorithms import conservative, features, gradient
+from jaxrl_tab.algorithms.base import algorithm
 from jaxrl_tab.algorithms.catalogue import *  # noqa: F403
 from jaxrl_tab.algorithms.grid import grid
+from jaxrl_tab.algorithms.learning.arrays import put
 from jaxrl_tab.algorithms.learning.base import Learner
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
 from jaxrl_tab.algorithms.learning.fixed_points import td_fixed_point
@@ -69,6 +71,7 @@ __all__ = [
     "Transition",
     "VisitPower",
     "action_gaps",
+    "algorithm",
     "bias_span",
     "claims",
     "conservative",
@@ -92,6 +95,7 @@ __all__ = [
     "open_study",
     "ops",
     "plot",
+    "put",
     "read_study",
     "run",
     "save",

@@ -17,6 +17,8 @@ from jaxrl_tab.study.spelling import require_known
 if TYPE_CHECKING:
     from xarray import DataArray, Dataset
 
+__all__ = ["band", "compare", "interval", "rate"]
+
 STATISTICS = {"mean": intervals.mean, "median": intervals.median, "iqm": intervals.iqm}
 CLOCKS = ("step", "episode")
 _READ_BYTES = 2**26
