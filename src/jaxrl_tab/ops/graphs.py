@@ -7,23 +7,18 @@ large model with long paths goes to the host, where the time is linear in its si
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import all_outcomes
 from jaxrl_tab.ops import host_graphs
+from jaxrl_tab.ops.branches import once
+from jaxrl_tab.ops.host import on_host
 from jaxrl_tab.ops.outcomes import ending, over_outcomes
 
 _DEVICE_STATES = 1024
 _ROUNDS_BEFORE_HOST = 40
-
-
-def once[T](needed: Array, compute: Callable[[], T], otherwise: T) -> T:
-    """`compute()` if it is needed. Unlike `cond`, `vmap` skips it when no member needs it."""
-    start = (jnp.asarray(needed), otherwise)
-    return lax.while_loop(lambda c: c[0], lambda _: (jnp.array(False), compute()), start)[1]
 
 
 def may_enter(mdp: MDP, states: Array) -> Array:
@@ -55,11 +50,7 @@ def _finish(
         outcomes = all_outcomes(lax.stop_gradient(mdp).transitions)
         pairs = outcomes.action * mdp.num_states + outcomes.state
         edges = jnp.where((outcomes.probs > 0) & usable.ravel()[pairs], outcomes.next_state, -1)
-        result = jax.ShapeDtypeStruct(found.shape, found.dtype)
-        asked: Array = jax.pure_callback(
-            answer, result, pairs, edges, usable, *flags, vmap_method="sequential"
-        )
-        return asked
+        return on_host(answer, found, pairs, edges, usable, *flags)
 
     return once(unfinished, ask, found)
 

@@ -4,6 +4,7 @@ The matrix is a diagonally dominant M-matrix, so elimination needs no pivoting. 
 from the shape of the chain; gradients come from the equation and never from the method.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP
+from jaxrl_tab.ops.branches import once
 from jaxrl_tab.ops.sparse_lu import solve_on_host
 from jaxrl_tab.precision import dot
 
@@ -123,6 +125,14 @@ def _doubling(chain: MDP) -> Solver:
 _FACTORISE = {"elimination": elimination, "lu": _lu, "doubling": _doubling}
 
 
+def _krylov(product: Callable[[Array], Array], b: Array, steps: Array) -> Array:
+    # From 0, BiCGSTAB breaks down at once if the right side has only a few entries.
+    scattered = jnp.sin(jnp.arange(len(b), dtype=b.dtype) ** 2) * abs(b).mean()
+    tol = float(jnp.finfo(b.dtype).eps) ** 0.75
+    x: Array = jax.scipy.sparse.linalg.bicgstab(product, b, scattered, tol=tol, maxiter=steps)[0]
+    return x
+
+
 def _sparse(chain: MDP, b: Array, transposed: bool, slow_mixing: Array | bool) -> Array:
     """BiCGSTAB for as long as it gains quickly, then a sparse factorisation if it is needed.
 
@@ -142,23 +152,16 @@ def _sparse(chain: MDP, b: Array, transposed: bool, slow_mixing: Array | bool) -
         return size > margin * eps * (norm(x) + norm(b))
 
     def on_host(b: Array, needed: Array, otherwise: Array, banded_only: bool) -> Array:
-        # A loop that runs at most once: under `vmap`, `cond` would call the host for nothing.
-        def call(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            return solve_on_host(chain, b, carry[1], transposed, banded_only), jnp.array(False)
-
-        return lax.while_loop(lambda carry: carry[1], call, (otherwise, needed))[0]
+        solve = functools.partial(solve_on_host, chain, b, needed, transposed, banded_only)
+        return once(needed, solve, otherwise)
 
     def refine(carry: Any) -> Any:
         x, residual, size, steps, band_tried = carry
         unit, try_band = residual / size, ~band_tried & (slow_mixing | (steps > _KRYLOV_STEPS))
         banded = on_host(unit, try_band, jnp.full_like(b, jnp.nan), banded_only=True)
         solved = ~jnp.isnan(banded[0])
-        # From 0, BiCGSTAB breaks down at once if the right side has only a few entries.
-        scattered = jnp.sin(jnp.arange(len(b), dtype=b.dtype) ** 2) * abs(unit).mean()
-        step, _ = jax.scipy.sparse.linalg.bicgstab(
-            product, unit, scattered, tol=float(eps) ** 0.75, maxiter=jnp.where(solved, 0, steps)
-        )
-        tried = x + size * jnp.where(solved, banded, step)
+        step = once(~solved, lambda: _krylov(product, unit, steps), banded)
+        tried = x + size * step
         left = b - product(tried)
         better = norm(left) < size
         kept = jax.tree.map(lambda *x: jnp.where(better, *x), (tried, left, norm(left)), carry[:3])

@@ -38,6 +38,20 @@ class _Pace(NamedTuple):
     spent: Array  # sweeps so far, with each backup counted as its worth in sweeps
 
 
+def _taking_turns(backup: Backup, iteration: Array) -> Array:
+    """A greedy policy, in which ties go to another action at each iteration.
+
+    Until news of a goal reaches a state, its actions tie. Sweeps carry the news only against the
+    action that they follow, so with one fixed choice it would travel a step for each backup.
+    """
+    if backup.temperature is not None:
+        return backup.policy
+    turn = iteration % len(backup.q)
+    tied = lax.dynamic_index_in_dim(backup.q, turn, keepdims=False) == backup.improved
+    policy: Array = lax.optimization_barrier(jnp.where(tied, turn, backup.policy))
+    return policy
+
+
 def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estimate:
     """Modified policy iteration whose depth follows the contraction that it sees.
 
@@ -47,7 +61,7 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
     mdp = problem.mdp
     reach = mdp.discount / (1 - mdp.discount)
     can_end = mdp.can_end()
-    cost = solve_cost(mdp)
+    cost = solve_cost(mdp) + 2 * mdp.num_actions  # A solve is followed by a backup too.
     # Sparse factors grow faster than the model, while some 20 horizons of backups always suffice.
     short_horizon = (solve_method(mdp) == "sparse") & (2 * reach < mdp.num_states**0.5)
     assured = jnp.where(short_horizon, 20 * reach * (_ROUGH_SWEEPS + 2 * mdp.num_actions), 0)
@@ -61,7 +75,7 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
         goal = jnp.where(
             settled, goal, jnp.maximum(goal, width * jnp.minimum(_ROUGH_GAIN, pace.rate**2))
         )
-        chain = change_chain(mdp, backup.policy, backup.residual)
+        chain = change_chain(mdp, _taking_turns(backup, latest.iterations), backup.residual)
         swept = extrapolated_sweeps(chain, can_end, width, pace.rate, goal, limit)
         spent = pace.spent + swept.sweeps + 2 * mdp.num_actions
         # At the pace of this round, a settled policy would take `sweeps * togo / gained` more.

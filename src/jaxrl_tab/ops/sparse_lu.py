@@ -2,20 +2,21 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import all_outcomes
+from jaxrl_tab.ops.host import on_host
 
 _FILL_LIMIT = 40  # Past this many times the chain's entries, the factors are left incomplete.
 _REFINEMENTS = 20
 _NARROW = 12  # A band of this half-width always beats SuperLU.
 _WIDE, _BAND_BYTES = 128, 2e8  # So does a wider one, as long as it is small.
+_AS_NUMBERED = 32  # Up to this half-width, a better order of the states saves less than it costs.
+_MOST_HUBS = 8
 
 Solve = Callable[[Any], Any]
 
@@ -25,86 +26,133 @@ def solve_on_host(
 ) -> Array:
     """Solve the system of `chain` if `needed`; the result is NaN if that fails."""
     outcomes = all_outcomes(chain.transitions)
-    # A callback runs on a thread where x64 is off, so floats cross over as their bits.
-    weights, bits = (
-        lax.bitcast_convert_type(x, jnp.uint32) for x in (chain.discount * outcomes.probs, b)
-    )
-    solved = jax.pure_callback(
-        functools.partial(_callback, np.dtype(b.dtype), transposed, banded_only),
-        jax.ShapeDtypeStruct(bits.shape, jnp.uint32),
-        outcomes.state,
-        outcomes.next_state,
-        weights,
-        bits,
-        needed,
-        vmap_method="sequential",
-    )
-    return lax.bitcast_convert_type(solved, b.dtype)
+    moves = outcomes.state, outcomes.next_state, chain.discount * outcomes.probs
+    return on_host(functools.partial(_solve, transposed, banded_only), b, needed, b, *moves)
 
 
-def _callback(dtype: Any, transposed: bool, banded_only: bool, *arrays: Any) -> Any:
-    rows, columns, weights, bits, needed = (np.asarray(x) for x in arrays)
-    if not needed:
-        return bits
-    weights, b = (x.view(dtype).ravel().astype(float) for x in (weights, bits))
-    if transposed:
-        rows, columns = columns, rows
-    x = _solve(rows, columns, weights, b, 1 if transposed else np.inf, banded_only)
-    return x.astype(dtype).view(np.uint32).reshape(bits.shape)
+class _Moves(NamedTuple):
+    """The entries of `discount * P`, in which a cell may repeat."""
+
+    rows: Any
+    columns: Any
+    weights: Any
+
+    def where(self, kept: Any) -> "_Moves":
+        return _Moves(*(x[kept] for x in self))
+
+    def reach(self) -> int:
+        return int(abs(self.rows - self.columns).max(initial=0))
+
+    def matrix(self, states: int) -> Any:
+        from scipy import sparse
+
+        return sparse.coo_array((self.weights, (self.rows, self.columns)), shape=(states, states))
 
 
-def _solve(rows: Any, columns: Any, weights: Any, b: Any, order: float, banded_only: bool) -> Any:
+def _solve(transposed: bool, banded_only: bool, needed: Any, b: Any, *entries: Any) -> Any:
     from scipy import sparse
+
+    if not needed:
+        return b
+    b, moves = b.astype(float, copy=False), _Moves(*entries[:2], np.asarray(entries[2], float))
+    if not np.isfinite(moves.weights).all():
+        return np.nan
+    if not moves.weights.all():
+        moves = moves.where(moves.weights != 0)
+    solve = _banded(moves, len(b), transposed)
+    if solve is None and banded_only:
+        return np.nan
+    matrix = moves.matrix(len(b)).T if transposed else moves.matrix(len(b))
+    solve = solve or _superlu(sparse.eye_array(len(b), format="csc") - matrix.tocsc())
+    return _refined(matrix, solve, b, 1 if transposed else np.inf)
+
+
+def _refined(moves: Any, solve: Solve, b: Any, order: float) -> Any:
+    """The solution to rounding, or NaN, from a `solve` that may be only approximate."""
     from scipy.sparse import linalg
 
-    failed = np.full_like(b, np.nan)
-    if not np.isfinite(weights).all():
-        return failed
-    if not weights.all():
-        rows, columns, weights = (x[weights != 0] for x in (rows, columns, weights))
-    solve = _banded(rows, columns, weights, len(b))
-    if solve is None and banded_only:
-        return failed
-    moves = sparse.coo_array((weights, (rows, columns)), shape=(len(b), len(b)))
-    solve = solve or _superlu(sparse.eye_array(len(b), format="csc") - moves.tocsc())
     x = solve(b)
-    for _ in range(_REFINEMENTS):
+    for done in range(_REFINEMENTS):
         if not np.isfinite(x).all():  # Singular: a discount of 1 on a chain that does not end.
-            return failed
+            return np.nan
         residual = b - x + moves @ x
         size, scale = np.linalg.norm(residual, order), np.linalg.norm(abs(x) + abs(b), order)
         if not size > 8 * np.finfo(float).eps * scale:
             break
+        if not done and size < 1e-8 * scale:
+            x = x + solve(residual)
+            continue
         system, inverse = (
             linalg.LinearOperator(moves.shape, f, dtype=float)
             for f in (lambda x: x - moves @ x, solve)
         )
         x = x + size * linalg.lgmres(system, residual / size, M=inverse, rtol=1e-8, maxiter=20)[0]
-    return x if size <= 1e3 * np.finfo(float).eps * scale else failed
+    return x if size <= 1e3 * np.finfo(float).eps * scale else np.nan
 
 
-def _banded(rows: Any, columns: Any, weights: Any, states: int) -> Solve | None:
-    """LAPACK's band solver, if some order of the states keeps every move short."""
-    from scipy import sparse
-    from scipy.linalg import lapack
+def _banded(moves: _Moves, states: int, transposed: bool) -> Solve | None:
+    """LAPACK's band solver, if moves are short in some order of the states, or but for a few hubs."""
     from scipy.sparse import csgraph
 
-    order = place = np.arange(states)
-    if abs(rows - columns).max(initial=0) > _NARROW:
-        graph = sparse.csr_array((weights, (rows, columns)), shape=(states, states))
-        order, place = csgraph.reverse_cuthill_mckee(graph), np.empty_like(place)
-        place[order] = np.arange(states)
-        rows, columns = place[rows], place[columns]
-    below, above = (int(x.max(initial=0)) for x in (rows - columns, columns - rows))
-    height, reach = 2 * below + above + 1, max(below, above)
-    if reach > _NARROW and (reach > _WIDE or 8 * height * states > _BAND_BYTES):
+    is_hub = np.zeros(states, bool)
+    is_hub[moves.columns[abs(moves.rows - moves.columns) > _NARROW]] = True
+    if 0 < np.count_nonzero(is_hub) <= _MOST_HUBS:
+        return _with_hubs(moves, is_hub, transposed)
+    if not is_hub.any() or _fits(moves.reach(), states, _AS_NUMBERED):
+        return functools.partial(_band_solver(moves, states), trans=transposed)
+    order = csgraph.reverse_cuthill_mckee(moves.matrix(states).tocsr())
+    place = np.empty_like(order)
+    place[order] = np.arange(states)
+    moves = _Moves(place[moves.rows], place[moves.columns], moves.weights)
+    if not _fits(moves.reach(), states, _WIDE):
         return None
-    cells = columns.astype(np.intp) * height + below + above + rows - columns
-    band = np.bincount(cells, -weights, states * height).astype(float, copy=False)
+    solve = _band_solver(moves, states)
+    return lambda b: solve(b[order], trans=transposed)[place]
+
+
+def _fits(reach: int, states: int, most: int) -> bool:
+    return reach <= _NARROW or (reach <= most and 24 * reach * states <= _BAND_BYTES)
+
+
+def _band_solver(moves: _Moves, states: int) -> Callable[..., Any]:
+    from scipy.linalg import lapack
+
+    back = moves.rows - moves.columns
+    below, above = int(back.max(initial=0)), -int(back.min(initial=0))
+    height = 2 * below + above + 1
+    cells = moves.columns * np.intp(height)
+    cells += back + (below + above)
+    band = np.bincount(cells, -moves.weights, states * height).astype(float, copy=False)
     band = band.reshape(states, height).T
     band[below + above] += 1
     factors, pivots, _ = lapack.dgbtrf(band, below, above, overwrite_ab=True)
-    return lambda b: lapack.dgbtrs(factors, below, above, b[order], pivots)[0][place]
+    return lambda b, **options: lapack.dgbtrs(factors, below, above, b, pivots, **options)[0]
+
+
+def _with_hubs(moves: _Moves, is_hub: Any, transposed: bool) -> Solve:
+    """Woodbury's identity, for a band plus moves into a few hubs: resets, or the seam of a ring.
+
+    The band is the chain stopped on entering a hub. What it leaves is a small chain among the hubs.
+    """
+    from scipy.linalg import lapack
+
+    states, hubs, enters = len(is_hub), np.flatnonzero(is_hub), is_hub[moves.columns]
+    solve, into = _band_solver(moves.where(~enters), states), moves.where(enters)
+    cells = np.searchsorted(hubs, into.columns) * states + into.rows
+    entering = np.bincount(cells, into.weights, len(hubs) * states).reshape(-1, states).T
+    first_hub = solve(entering, overwrite_b=True)  # [s, hub]: the discounted chance that it is next
+    factors, pivots, _ = lapack.dgetrf(np.eye(len(hubs)) - first_hub[hubs])
+
+    def values(b: Any) -> Any:
+        x = solve(b)
+        return x + np.einsum("sh,h->s", first_hub, lapack.dgetrs(factors, pivots, x[hubs])[0])
+
+    def visits(b: Any) -> Any:
+        arrivals = b.copy()
+        arrivals[hubs] += lapack.dgetrs(factors, pivots, np.einsum("sh,s->h", first_hub, b), 1)[0]
+        return solve(arrivals, trans=1)
+
+    return visits if transposed else values
 
 
 def _superlu(system: Any) -> Solve:

@@ -18,6 +18,7 @@ from jaxrl_tab.mdp.layouts import pick
 from jaxrl_tab.ops import graphs
 from jaxrl_tab.ops.absorbing import Absorbing, gaps, size
 from jaxrl_tab.ops.backups import best_actions, best_values, q_table, sweep
+from jaxrl_tab.ops.branches import once
 from jaxrl_tab.ops.gradients import with_gradient_of
 from jaxrl_tab.ops.iteration import Problem, StopRule
 from jaxrl_tab.ops.outcomes import allowed, ending, over_outcomes, unit_rounding
@@ -114,7 +115,7 @@ def _oscillation(mdp: MDP, v: Array, tolerance: Array) -> Array:
         return gaining[1]
 
     possible = below.any() & (tied & (mdp.reward_table > 0)).any()
-    return graphs.once(possible, on_loops, jnp.zeros_like(below))
+    return once(possible, on_loops, jnp.zeros_like(below))
 
 
 def _blame(found: Total, fault: Fault, states: Array) -> Total:
@@ -149,7 +150,7 @@ def solve_exactly(problem: Problem, stop: StopRule, initial_v: Array | None = No
         before, policy, lenient, _ = carry
         quiet, lost = _ends_of(mdp.under(policy))
         failed = (before.v, 0 * before.v, jnp.array(jnp.inf, mdp.dtype))
-        v, fine, bound = graphs.once(~lost.any(), lambda: evaluate(policy, before.v, quiet), failed)
+        v, fine, bound = once(~lost.any(), lambda: evaluate(policy, before.v, quiet), failed)
         advantages, rounding = gaps(problem, mdp.reward_table, v, fine)
         gains = mdp.restrict(advantages - rounding)
         tolerance = tie_tolerance(v) + 2 * size(fine) + jnp.where(lenient, _near_tie(v), 0)
@@ -239,7 +240,7 @@ def solve_by_sweeps(
         return unsolved._replace(v=v, error_bound=bound, converged=converged)
 
     unsolved = _unsolved(mdp, policy, swept.iterations)._replace(v=swept.v)
-    return graphs.once(settled(swept), certify, unsolved)
+    return once(settled(swept), certify, unsolved)
 
 
 def evaluate_exactly(problem: Problem, stop: StopRule, _initial_v: None = None) -> Total:
@@ -257,7 +258,7 @@ def evaluate_exactly(problem: Problem, stop: StopRule, _initial_v: None = None) 
         signs = jnp.stack([rewards > 0, rewards < 0])
         return tuple(lax.map(lambda x: graphs.reaches(chain, recurrent & x), signs))
 
-    rises, falls = graphs.once(lost.any(), endless, (lost, lost))
+    rises, falls = once(lost.any(), endless, (lost, lost))
     absorbing = Absorbing.of(chain, quiet | rises | falls)
     v, fine = absorbing.values(rewards, jnp.zeros_like(rewards))
     bound = absorbing.error_bound(problem, v, fine)

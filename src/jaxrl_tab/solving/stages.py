@@ -13,7 +13,7 @@ from jaxrl_tab import engine
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import is_deterministic
 from jaxrl_tab.mdp.policies import checked_policy
-from jaxrl_tab.ops.graphs import once
+from jaxrl_tab.ops.branches import once
 from jaxrl_tab.ops.iteration import Problem, StopRule
 from jaxrl_tab.ops.limits import with_discount
 from jaxrl_tab.ops.outcomes import followed
