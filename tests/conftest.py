@@ -1,3 +1,4 @@
+import fnmatch
 import gc
 from pathlib import Path
 
@@ -15,6 +16,21 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pycollect_makeitem():
+    """`@pytest.mark.slow_except(*patterns)` marks as slow the cases whose ids match none."""
+    made = yield
+    cases = [x for x in made if isinstance(x, pytest.Function)] if isinstance(made, list) else []
+    if cases and (mark := cases[0].get_closest_marker("slow_except")):
+        ids = [case.callspec.id for case in cases]
+        quick = [fnmatch.filter(ids, pattern) for pattern in mark.args]
+        assert all(quick), f"each of {mark.args} must match one of {ids}"
+        for case in cases:
+            if not any(case.callspec.id in matches for matches in quick):
+                case.add_marker("slow")
+    return made
 
 
 @pytest.fixture

@@ -64,6 +64,7 @@ def test_modified_policy_iteration(sweeps):
     assert_follows(path(jt.ModifiedPolicyIteration(sweeps=sweeps, initial_v=START))[0], update)
 
 
+@pytest.mark.slow_except("successors")
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_gauss_seidel(layout):
     def update(v, _):
@@ -107,6 +108,7 @@ def test_accelerated_planners_are_safe_on_a_ring_and_fast_on_a_reversible_chain(
     assert abs(values[-1] - best).max() < 1e-4 * 0.99**300 * best.max()
 
 
+@pytest.mark.slow_except("auto")
 @pytest.mark.parametrize("evaluation", ["auto", "krylov"])
 def test_policy_iteration_repairs_one_state_of_a_chain_at_each_step(evaluation):
     to = np.stack([np.arange(6), np.maximum(np.arange(6) - 1, 0)], -1)[..., None]

@@ -53,6 +53,7 @@ def walk(up, down, discount=0.9, **options):
     return jt.MDP.from_successors(next_states, probs, states[:, None], discount, **options)
 
 
+@pytest.mark.slow_except("dense")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @settings(max_examples=5)
 @given(seed=st.integers(0, 1000))
@@ -74,6 +75,7 @@ def test_policies_broadcast_and_an_end_takes_its_share():
     assert analysis.stationary_distribution(mdp, [0, 0, 0]).tolist() == pytest.approx([0, 0.3, 0])
 
 
+@pytest.mark.slow
 def test_the_stationary_distribution_of_a_long_periodic_queue():
     states = 100_000
     up = np.r_[1, np.full(states - 2, 0.4), 0]
@@ -82,6 +84,7 @@ def test_the_stationary_distribution_of_a_long_periodic_queue():
     assert abs(found - weights / weights.sum()).sum() < 1e-10
 
 
+@pytest.mark.slow
 def test_the_stationary_distribution_of_a_large_chain_that_mixes_well():
     rng, states = np.random.default_rng(0), 30_000
     targets, probs = rng.integers(states, size=(states, 1, 3)), rng.dirichlet([1] * 3, (states, 1))
@@ -93,6 +96,7 @@ def test_the_stationary_distribution_of_a_large_chain_that_mixes_well():
     assert abs(found - expected).sum() < 1e-11
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ratio", [0.5, 0.05, 0.02, 1e-3])
 def test_two_deep_wells_get_their_true_shares_or_a_refusal(ratio):
     up, down = np.repeat([0.4 * ratio, 0.4], 8), np.repeat([0.5, 0.4 * ratio], 8)
@@ -105,6 +109,7 @@ def test_two_deep_wells_get_their_true_shares_or_a_refusal(ratio):
         np.testing.assert_allclose(found, weights / weights.sum(), atol=1e-12, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_stationary_distribution_has_a_gradient(x64):
     def share(p2):
         return analysis.stationary_distribution(jt.envs.stay_switch(0.9, p2), [1, 1])[0]
@@ -130,6 +135,7 @@ def test_the_diameter_is_that_found_by_trying_every_policy():
     np.testing.assert_allclose(analysis.diameter(build("dense", P, R, 0.9)), expected, rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_the_diameter_respects_masks_and_ends_but_not_padding():
     spokes = np.arange(1, 100)
     state, target = np.r_[0 * spokes, spokes], np.r_[spokes, 0 * spokes]
@@ -173,6 +179,7 @@ def test_ties_are_exactly_zero_and_masked_actions_infinite():
     np.testing.assert_allclose(gaps[:, 0], [[0, 1e-5, np.inf]] * 4, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_an_action_that_lowers_the_gain_has_no_finite_gap():
     next_states = np.array([[0, 1], [1, 1]])
     mdp = jt.MDP.from_dense(np.eye(2)[next_states], [[1, 100], [0, -2]], 1)
@@ -188,6 +195,7 @@ def test_the_bias_span_of_periodic_and_multichain_policies():
     np.testing.assert_allclose(found, expected, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_the_optimal_bias_span_counts_an_end_but_not_padding():
     corridor = jt.envs.gridworld("...G", step_reward=-1, goal_reward=-1)
     batch = jt.stack([model_m(), corridor, jt.envs.combination_lock(5)])
@@ -216,6 +224,7 @@ def test_the_default_mismatch_compares_the_optimal_policy_with_the_start():
     np.testing.assert_allclose(found, [expected, np.inf], rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_the_mismatch_is_accurate_where_occupancies_are_tiny():
     length = 600
     lock = jt.envs.combination_lock(length)

@@ -12,6 +12,7 @@ def test_a_rate_is_measured_above_the_floor_only():
     np.testing.assert_allclose([mean, worst], [[0.5, 0], [0.8, 0]])
 
 
+@pytest.mark.slow
 def test_contraction_study(tmp_path):
     contraction.main(["--out", str(tmp_path), "--members", "2", "--planners", "policy_iteration"])
     numbers = pd.read_csv(tmp_path / "contraction.csv")
@@ -25,6 +26,7 @@ def test_contraction_study(tmp_path):
     assert {x.name for x in tmp_path.glob("*.png")} == {"contraction.png", "planners.png"}
 
 
+@pytest.mark.slow
 def test_cpi_study(tmp_path):
     cpi_bound.main(["--out", str(tmp_path), "--members", "2"])
     numbers = pd.read_csv(tmp_path / "cpi_bound.csv")

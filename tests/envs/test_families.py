@@ -46,6 +46,7 @@ def test_rows_are_float64_distributions(name):
     assert not jax.config.jax_enable_x64
 
 
+@pytest.mark.slow_except("garnet", "dirichlet")
 @each_family
 def test_a_member_depends_on_its_key_and_index_alone(name):
     mdps = make(name, batch=MANY)
@@ -58,6 +59,7 @@ def test_a_member_depends_on_its_key_and_index_alone(name):
     assert not np.array_equal(mdps[1].rewards, mdps[0].rewards)
 
 
+@pytest.mark.slow_except("garnet", "grid")
 @each_family
 def test_a_traced_key_gives_the_same_member_in_float32(name):
     keys = jnp.stack([jax.random.key(1), KEY])

@@ -43,6 +43,7 @@ def assert_operators_match_numpy(mdp, policy, rtol=1e-10):
         np.testing.assert_allclose(found, expected, rtol=rtol, atol=rtol * abs(values).max() / 100)
 
 
+@pytest.mark.slow_except("successors")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @settings(max_examples=30)
 @given(seed=st.integers(0, 1000), discount=st.sampled_from([0, 0.5, 0.999]), random=st.booleans())
@@ -67,6 +68,7 @@ def with_a_hub(rng, _, states):
     return jt.MDP.from_dense(rows, rng.random((states, 2)), [0.9999])
 
 
+@pytest.mark.slow_except("lu*", "krylov")
 @pytest.mark.parametrize(
     ("family", "sizes"),
     [
@@ -84,6 +86,7 @@ def test_every_way_to_solve_a_chain(x64, family, sizes):
     assert_operators_match_numpy(mdp, rng.integers(2, size=mdp.num_states), rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_slow_chain_without_a_narrow_band(x64):
     """A long queue that can break down, from anywhere, to state 0."""
     size = 3000
@@ -133,6 +136,7 @@ def test_extremes(numbers):
     assert np.isnan(found).any() if np.isnan(x).any() else found.tolist() == [x.min(), x.max()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("branching", [2, 4])
 def test_a_chain_that_mixes_well_is_not_factorised(x64, monkeypatch, branching):
     """Its factors would fill in. A right side with one entry is the hard case for BiCGSTAB."""

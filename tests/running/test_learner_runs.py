@@ -43,6 +43,7 @@ def test_run_inside_a_callers_jit(mdps, whole, x64):
     np.testing.assert_allclose(inside, whole.state.q[:2, :1], rtol=1e-11)
 
 
+@pytest.mark.slow
 def test_seeds_that_share_sampling_tables_equal_those_that_do_not():
     mdp = jt.envs.dirichlet(KEY, num_states=130, num_actions=2, discount=0.9)
     one, two = (jt.run(jt.QLearning(), mdp, KEY, steps=999, seeds=n).state.q for n in (1, 2))

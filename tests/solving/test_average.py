@@ -87,6 +87,7 @@ def test_the_default_tolerance_follows_the_rewards(models, solution, scale):
     np.testing.assert_allclose(found.gain / -scale, solution.gain, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_known_gains_whatever_the_discount():
     mdps = jt.stack([model_m(1.0), jt.envs.river_swim(discount=0.3)])
     found = solve(mdps, tol=1e-12)
@@ -97,6 +98,7 @@ def test_known_gains_whatever_the_discount():
         jt.solve(model_m(), per_state=True)
 
 
+@pytest.mark.slow
 def test_policy_iteration_from_any_start_agrees(models, solution):
     start = np.random.default_rng(5).normal(0, 5, solution.v.shape)
     found = solve(models.build(), per_state=True, method=jt.PolicyIteration(), initial_v=start)
@@ -111,12 +113,14 @@ def test_relative_value_iteration_and_its_warm_start():
     assert abs(warm.gain - 7203 / 16805) <= warm.error_bound and warm.iterations == 1
 
 
+@pytest.mark.slow
 def test_vmap_agrees_with_map(models, solution):
     with jt.engine.configure(strategy="vmap"):
         wide = solve(models.build()[:100], per_state=True)
     np.testing.assert_allclose(wide.gain, solution.gain[:100], atol=1e-7)
 
 
+@pytest.mark.slow
 def test_the_gradient_of_the_gain_is_the_stationary_distribution_in_float32():
     def gain(rewards):
         return solve(jt.MDP.from_dense(P, rewards, 0.9)).gain
@@ -126,6 +130,7 @@ def test_the_gradient_of_the_gain_is_the_stationary_distribution_in_float32():
     np.testing.assert_allclose(slope, [[2 / 3, 0], [0, 1 / 3]], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_gradients_match_finite_differences_with_several_classes(x64):
     probs, rewards = random_arrays(0, 5, 2)
     group = np.array([0, 0, 1, 1, 2])
@@ -145,6 +150,7 @@ def test_gradients_match_finite_differences_with_several_classes(x64):
         np.testing.assert_allclose((slope * step).sum(), (up - down) / 2, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_large_periodic_model_with_two_classes_and_one_wide_pair():
     """Two rings that pay 1 and 3 once a lap, and a last state that enters either anywhere."""
     lap = 1000

@@ -75,6 +75,7 @@ def test_the_bound_is_true_in_float32(kind, seed, discount):
     assert_certified(solution, exact, None)
 
 
+@pytest.mark.slow_except("value_iteration", "policy_iteration")
 @pytest.mark.parametrize("method", METHODS)
 @settings(max_examples=25)
 @given(**cases)
@@ -83,6 +84,7 @@ def test_every_method_is_certified(method, kind, seed, discount):
     assert_certified(jt.solve(mdp, tol=1e-5, method=method), exact, 1e-5)
 
 
+@pytest.mark.slow_except("successors")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @settings(max_examples=100)
 @given(**cases)

@@ -32,6 +32,19 @@ def test_model_m_in_float64_with_x64_off(layout, discount):
     assert not jax.config.jax_enable_x64
 
 
+@pytest.mark.slow_except(
+    "value_iteration",
+    "q_value_iteration",
+    "policy_iteration",
+    "modified*",
+    "gauss_seidel",
+    "an*",
+    "momentum",
+    "rank_one",
+    "vi",
+    "Policy*",
+    "ValueIteration",
+)
 @pytest.mark.parametrize("method", [*METHODS, "vi", "Policy Iteration", jt.ValueIteration])
 def test_every_method_with_its_defaults(method):
     solution = jt.solve(model_m([0.99, 0.999]), method=method)
@@ -58,6 +71,7 @@ def test_values_that_overflow_are_not_certified():
         jt.solve(jt.MDP.from_dense(P, R * 5e307, 0.9))
 
 
+@pytest.mark.slow_except("*-None")
 @pytest.mark.parametrize("method", [None, "vi", "pi", "mpi"])
 @pytest.mark.parametrize("reward", [2, 0])
 def test_equal_rewards(method, reward):
@@ -78,6 +92,7 @@ def test_a_huge_penalty_does_not_loosen_the_bound():
     np.testing.assert_allclose(solution.v, V_STAR[0.9], atol=1e-10)
 
 
+@pytest.mark.slow_except("dense")
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_terminal_state_is_worth_exactly_zero(layout):
     solution = jt.solve(model_m(layout=layout, terminal=[False, True]))
@@ -85,6 +100,7 @@ def test_a_terminal_state_is_worth_exactly_zero(layout):
     assert abs(solution.v[0] - 20 / 11) <= solution.error_bound
 
 
+@pytest.mark.slow
 def test_agreement_with_quantecon_on_a_thousand_models():
     markov = pytest.importorskip("quantecon.markov")
     P, R = random_arrays(0, 8, 3, (1000,), concentration=0.2)
@@ -108,6 +124,7 @@ def test_agreement_with_the_linear_program_and_its_dual(x64):
     np.testing.assert_allclose(visits.ravel(), -0.05 * program.ineqlin.marginals, atol=1e-8)
 
 
+@pytest.mark.slow_except("ring-*")
 @pytest.mark.parametrize(
     ("family", "sizes"),
     [
@@ -126,6 +143,7 @@ def test_large_chains_that_hardly_mix(family, sizes):
         np.testing.assert_allclose(v, numpy_optimal_values(*model), atol=1e-6, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_sparse_ring_of_200_000_states_stays_sparse():
     size, discount = 200_000, 0.9999
     ring = sparse.eye_array(size, k=1) + sparse.eye_array(size, k=1 - size)
@@ -134,6 +152,7 @@ def test_a_sparse_ring_of_200_000_states_stays_sparse():
     assert abs(solution.v - expected).max() <= solution.error_bound <= 1e-8
 
 
+@pytest.mark.slow
 def test_dense_rows_with_few_outcomes_are_not_charged_for_their_zeros():
     mdp = models.closed_classes(np.random.default_rng(0), 1, 600).build(0.9999)[0]
     P, R = mdp.to_dense()
@@ -151,6 +170,7 @@ def test_a_warm_start_saves_iterations():
     ).all()
 
 
+@pytest.mark.slow_except("None")
 @pytest.mark.parametrize("method", [None, "pi"])
 def test_costs(method):
     P, R = random_arrays(4, 6, 3)
@@ -169,6 +189,7 @@ def test_actions_within_a_tolerance():
     assert solution.optimal_actions(0.4).all()
 
 
+@pytest.mark.slow_except("None")
 @pytest.mark.parametrize("method", [None, "vi", "pi", "gauss_seidel", "anderson"])
 def test_a_temperature_gives_the_soft_fixed_point(method):
     P, R = random_arrays(5, 6, 3)
@@ -187,6 +208,7 @@ def test_a_tiny_temperature_does_not_overflow():
     np.testing.assert_allclose(jt.solve(model_m(), temperature=1e-12).v, V_STAR[0.9], rtol=1e-8)
 
 
+@pytest.mark.slow_except("dense")
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_policies_broadcast_against_models(layout):
     P, R = random_arrays(6, 4, 2, (3,))

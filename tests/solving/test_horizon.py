@@ -27,6 +27,7 @@ def numpy_induction(probs, rewards, discount, last, choose=lambda t, q: q.max(-1
     return np.array(values[:-1]), np.array(tables)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:infinite horizon solution methods")
 def test_agrees_with_quantecon_and_with_fractions():
     models, rng = hard.hard_models(5, 0), np.random.default_rng(5)

@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 
 import jaxrl_tab as jt
 from jaxrl_tab.ops import search
 
 
+@pytest.mark.slow
 def test_a_large_maze_at_a_moderate_discount_needs_no_factorisation(monkeypatch):
     """News of the goal travels a cell in each iteration, so the search is long but never stuck."""
     monkeypatch.delattr(search, "resume")

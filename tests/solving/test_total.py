@@ -123,6 +123,7 @@ def test_costs_a_cap_and_a_tolerance_out_of_reach(models):
         jt.solve(mdp, temperature=1.0)
 
 
+@pytest.mark.slow
 def test_value_iteration_from_any_start_agrees(models, solution):
     mdps, rng = models.build(), np.random.default_rng(3)
     for start in (rng.normal(0, 5, (COUNT, STATES)), np.nan_to_num(solution.v)):
@@ -134,12 +135,14 @@ def test_value_iteration_from_any_start_agrees(models, solution):
             jt.solve(mdps, method=method)
 
 
+@pytest.mark.slow
 def test_the_cost_of_a_policy_that_never_ends_is_infinite():
     mdps = padded([[(1, {0: 1}), (3, END)]]).build()
     found = jt.evaluate(mdps, np.eye(3)[[0] * STATES], minimize=True)
     assert found.v[0, 0] == np.inf and found.q[0, 0].tolist() == [np.inf, 3, np.inf]
 
 
+@pytest.mark.slow
 def test_vmap_agrees_with_map(models, solution):
     with jt.engine.configure(strategy="vmap"):
         wide = jt.solve(models.build()[:100], throw=False)
@@ -147,6 +150,7 @@ def test_vmap_agrees_with_map(models, solution):
     np.testing.assert_allclose(wide.v, solution.v[:100], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_gymnasium_figures_and_large_lakes():
     """One stack, so that they share their compiled code."""
     known = {"FrozenLake-v1": 14 / 17, "CliffWalking-v1": -13, "Taxi-v4": 7.93}
@@ -170,6 +174,7 @@ def test_gymnasium_figures_and_large_lakes():
             np.testing.assert_allclose(earned, v, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_gradients_match_the_closed_form_in_float32():
     """With state 1 terminal, `v = r / (1 - discount * p)` in state 0."""
 

@@ -46,6 +46,7 @@ def test_concrete_arguments_inside_jit_keep_float64():
     np.testing.assert_allclose(seen[0], V_STAR[0.9999], rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_an_uncertified_member_is_nan_unless_asked_for():
     def solve(mdp, throw):
         return jt.solve(mdp, tol=1e-3, throw=throw)
@@ -72,6 +73,7 @@ def test_the_reward_gradient_is_the_occupancy_with_x64_off():
     np.testing.assert_allclose(gradient, [[200 / 29, 0], [0, 90 / 29]], rtol=1e-5)
 
 
+@pytest.mark.slow_except("<lambda>-successors")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("values", [lambda mdp: jt.solve(mdp).v, jt.ops.optimal_values])
 def test_gradients_of_optimal_values(x64, layout, values):
@@ -95,6 +97,7 @@ def test_the_policy_gradient_theorem(x64, values):
     np.testing.assert_allclose(gradient, expected, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_the_second_derivative_in_the_discount(x64):
     def value(discount):
         return jt.solve(jt.MDP.from_dense(np.ones((1, 1, 1)), [[1.0]], discount)).v[0]
@@ -123,6 +126,7 @@ def test_gradients_of_a_soft_policy(x64):
     assert found == pytest.approx(slope(reference, (R, 0.4), directions), rel=1e-6)
 
 
+@pytest.mark.slow
 def test_gradients_of_a_batch_of_large_slow_chains(x64):
     to, probs, R = models.ring(np.random.default_rng(0), 2, 300)
     total = jax.grad(lambda R: jt.solve(jt.MDP.from_successors(to, probs, R, 0.9999)).v[:, 0].sum())

@@ -32,6 +32,7 @@ def coverage(found, truth=0.0):
     return float(inside.all([x for x in inside.dims if x != "config"]).mean())
 
 
+@pytest.mark.slow_except("mean")
 @pytest.mark.parametrize("statistic", ["mean", "median", "iqm"])
 def test_intervals_and_bands_cover_at_their_level(statistic):
     data = studies(40, 4, 12)

@@ -52,6 +52,7 @@ def test_numbers_share_one_compilation():
     assert traces([0.1]) == traces([0.2, 0.3, 0.4, 0.5])
 
 
+@pytest.mark.slow
 def test_grids_of_strings_and_of_sizes_and_fields_that_only_some_have(tmp_path):
     algorithms = {
         "cpi": jt.CPI(step_size=jt.grid(0.5, "guaranteed")),
@@ -88,6 +89,7 @@ def in_numpy(key, scale):
     return jt.MDP.from_dense(scale * rng.dirichlet(np.ones(5), (5, 2)), rng.random((5, 2)), 0.9)
 
 
+@pytest.mark.slow_except("traceable")
 @pytest.mark.parametrize("function", [traceable, in_numpy])
 def test_a_family_from_a_function_of_your_own(function, tmp_path):
     with jax.enable_x64(True):

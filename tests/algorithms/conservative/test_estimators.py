@@ -72,12 +72,14 @@ def test_units_and_copies_of_features_do_not_matter(x64):
     np.testing.assert_allclose(found, numpy_fit(FEATURES), atol=1e-12)
 
 
+@pytest.mark.slow_except("options0")
 @pytest.mark.parametrize("options", [{"steps": 500}, {"optimizer": optax.lbfgs(), "steps": 20}])
 def test_a_trained_linear_model_reaches_least_squares(options, x64):
     regressor = Trained(model=lambda w: FEATURES @ w[0], params=[np.zeros(4)], **options)
     np.testing.assert_allclose(fitted(regressor, (R, WEIGHTS)), numpy_fit(FEATURES), atol=1e-6)
 
 
+@pytest.mark.slow_except("normal-4")
 @pytest.mark.parametrize(("distribution", "variance"), [("normal", 4), ("uniform", 4 / 3)])
 def test_noise_has_its_size(distribution, variance):
     q = first_states(Exact(noise=2, distribution=distribution), model()[0], 2000).q
@@ -104,6 +106,7 @@ def test_actions_from_a_deterministic_policy_leave_the_others_at_their_start(x64
     assert_mean(q, np.where(np.eye(3)[policy], truth(policy)[1], first))
 
 
+@pytest.mark.slow_except("expectation")
 @pytest.mark.parametrize("labels", ["expectation", "optimality"])
 def test_fitted_q_evaluation_and_iteration(labels, x64):
     # With one outcome for each pair, the labels have no noise.
@@ -119,6 +122,7 @@ def aliased():
     return jt.MDP.from_dense(np.eye(2)[[[0, 1], [0, 1]]], [[0, 1], [1, 0]], 0.9)
 
 
+@pytest.mark.slow_except("estimator0")
 @pytest.mark.parametrize("estimator", [Exact(regressor=BLIND), Sampled(regressor=BLIND)])
 def test_api_oscillates_on_aliased_states(estimator):
     found = path(jt.API(estimator=estimator, initial_policy=[0, 0]), aliased(), 20, "return")
@@ -126,6 +130,7 @@ def test_api_oscillates_on_aliased_states(estimator):
     np.testing.assert_allclose(found["return"], 0.5)
 
 
+@pytest.mark.slow
 def test_cpi_converges_on_aliased_states():
     algo = jt.CPI(step_size="guaranteed", estimator=Exact(regressor=BLIND), initial_policy=[0, 0])
     found = path(algo, aliased(), 5000, "return")
@@ -164,6 +169,7 @@ def test_the_default_step_solves_from_samples(estimator):
     assert gaps[-20:].mean() < 0.03 * gaps[0]
 
 
+@pytest.mark.slow
 def test_a_state_with_no_data_keeps_its_policy():
     mdp = jt.MDP.from_dense(np.eye(2)[[[0, 0], [1, 1]]], [[0, 1], [0, 1]], 0.9, initial=[1, 0])
     found = path(jt.API(estimator=Sampled(labels="optimality")), mdp, 2)["policy"]

@@ -21,6 +21,7 @@ pytestmark = pytest.mark.usefixtures("x64")
 STATES, ACTIONS = np.broadcast_to(np.indices((5, 3))[:, None], (2, 40_000, 5, 3))
 
 
+@pytest.mark.slow_except("True")
 @pytest.mark.parametrize("ending", [False, True])
 def test_roll_in_follows_the_occupancy(ending):
     mdp, going_on = model(ending)
@@ -38,6 +39,7 @@ def test_roll_in_from_another_start_takes_only_the_policys_actions():
     assert_mean(np.eye(5)[states], truth(policy, start=start)[2])
 
 
+@pytest.mark.slow_except("True")
 @pytest.mark.parametrize("ending", [False, True])
 def test_roll_outs_have_the_exact_mean_and_variance(ending):
     mdp, going_on = model(ending)
@@ -52,6 +54,7 @@ def test_roll_outs_have_the_exact_mean_and_variance(ending):
     assert abs(correlation).max() < 4.5 / np.sqrt(len(labels))
 
 
+@pytest.mark.slow_except("0.5")
 @pytest.mark.parametrize("discount", [0.0, 0.5, 0.999])
 def test_no_walk_is_cut_short_or_favoured_for_being_short(discount):
     mdp, policy = model(discount=discount, rewards=np.ones((5, 3)))[0], POLICY
@@ -81,6 +84,7 @@ def test_bellman_labels_have_the_exact_mean_and_variance(policy):
     assert_mean((labels - q) ** 2, DISCOUNT**2 * (going_on @ v**2 - (going_on @ v) ** 2))
 
 
+@pytest.mark.slow
 def test_reward_noise_reaches_the_labels():
     mdp = model(discount=0.0)[0].replace(reward_noise=2.0)
     assert_mean((roll_out(mdp, POLICY, STATES, ACTIONS, KEY) - R) ** 2, 4)

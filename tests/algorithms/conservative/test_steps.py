@@ -16,6 +16,7 @@ from tests.models import random_arrays
 SCHEDULE = optax.piecewise_constant_schedule(0.25, {1: 2, 2: 4})
 
 
+@pytest.mark.slow_except("0.3", "guaranteed")
 @pytest.mark.parametrize("rule", [0.3, SCHEDULE, "guaranteed", "kakade_langford", "safe"])
 def test_each_step_against_numpy(rule):
     policy = UNIFORM
@@ -34,6 +35,7 @@ def test_each_step_against_numpy(rule):
         np.testing.assert_allclose(found, policy, atol=1e-13)
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(
     st.sampled_from(["guaranteed", "kakade_langford", "safe", "line_search"]),
@@ -78,6 +80,7 @@ def test_the_bounds_on_a_leak(x64):
     assert step_rules.RULES["safe"].bound(mdp, direction, best) == pytest.approx(promised)
 
 
+@pytest.mark.slow
 def test_line_search_beats_a_fine_grid(x64):
     search, grid, inside = jax.jit(line_search), np.linspace(0, 1, 201), 0
     for seed in range(60):
@@ -91,6 +94,7 @@ def test_line_search_beats_a_fine_grid(x64):
     assert inside >= 5
 
 
+@pytest.mark.slow
 def test_stay_switch_follows_its_closed_form():
     g = p1 = p2 = 0.9
     algo, mdp = jt.CPI(step_size=0.2), jt.envs.stay_switch(p1, p2, g)
@@ -111,6 +115,7 @@ def test_stay_switch_follows_its_closed_form():
     np.testing.assert_allclose(v, [10, 760 / 91], rtol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rule", "iterations"), [("safe", 10), ("guaranteed", 82_260)])
 def test_iterations_to_close_99_percent_of_the_gap(rule, iterations):
     P, R = jt.envs.stay_switch().to_dense()

@@ -44,6 +44,7 @@ def test_a_log_never_recommends_what_it_has_not_seen():
     np.testing.assert_allclose(q[0, 0], [-6, -2])
 
 
+@pytest.mark.slow
 def test_with_a_generative_model_errors_fall_as_the_root_of_the_samples():
     algo, metrics = jt.CertaintyEquivalence(source="generative"), ["q_error", "mean_model_error"]
     out = jt.run(algo, ENDING, KEY, steps=1600, seeds=64, records=16, metrics=metrics)
@@ -104,6 +105,7 @@ def test_average_reward_goes_on_across_the_end_of_an_episode(x64):
     assert np.diff(out.metrics["total_reward"]) / 100_000 > 1.45
 
 
+@pytest.mark.slow
 def test_side_by_side_runs_plan_only_when_an_episode_ends():
     calls = []
 

@@ -60,6 +60,7 @@ def test_the_best_row_of_a_box_is_that_of_a_linear_program(seed, outcomes, scale
     assert float(found) == pytest.approx(-program.fun, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_gamma_numbers_have_the_right_distribution_and_are_independent():
     shapes = np.array([0.002, 1 / 6, 0.5, 1, 1.2, 7.5, 3e5])
     logs = jax.jit(posterior.log_gammas)(KEY, np.tile(shapes, 50_001))
@@ -76,6 +77,7 @@ def assert_moments(drawn, mean, variance):
         assert (abs(values.mean(0) - expected) < 4 * stats.sem(values)).all()
 
 
+@pytest.mark.slow_except("beta")
 @pytest.mark.parametrize("rewards", ["normal-gamma", "beta"])
 def test_posterior_samples_have_the_right_moments(rewards, x64):
     paid, reached = np.array([1.0, 0, 0, 1, 1, 0, 1, 1, 1, 0, 1]), [0] * 8 + [2] * 3

@@ -45,6 +45,7 @@ def test_ucrl2_has_the_published_regret():
     assert abs(regret.mean() - 1238) < 3 * np.hypot(stats.sem(regret[:, 0]), 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "steps"), [(jt.PSRL(), 100_000), (jt.UCRL2(), 2_000_000)], ids=["PSRL", "UCRL2"]
 )
@@ -57,6 +58,7 @@ def test_without_a_horizon_they_earn_the_optimal_gain(algo, steps):
     assert (out.state.plans > 12).all() and (out.state.plans < most).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("widths", ["textbook", pytest.param("bernstein", marks=pytest.mark.slow)])
 def test_confidence_sets_cover_as_promised_and_narrow_ones_do_not(widths):
     mdps = jt.envs.garnet(KEY, num_states=5, num_actions=2, branching=3, batch=200)
@@ -71,6 +73,7 @@ def test_confidence_sets_cover_as_promised_and_narrow_ones_do_not(widths):
     assert always_covered(0.05) < 0.5
 
 
+@pytest.mark.slow_except("bernstein", "model-free")
 @pytest.mark.parametrize(
     ("make", "scale"),
     [

@@ -7,6 +7,7 @@ import jaxrl_tab as jt
 from tests.algorithms.references import DISCOUNT, KEY, POLICY, UNIFORM, assert_mean, model, truth
 
 
+@pytest.mark.slow_except("options0")
 @pytest.mark.parametrize("options", [{"step_size": 0.2}, {"optimizer": optax.sgd(0.2)}])
 def test_updates_on_a_log_against_numpy(options):
     mdp = model(ending=True)[0]
@@ -34,6 +35,7 @@ def test_updates_on_a_log_against_numpy(options):
     np.testing.assert_allclose(found.policy[0], softmax(logits, -1), rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_with_a_true_critic_an_episode_follows_the_policy_gradient():
     mdp, going_on = model(ending=True)
     v, q, visits = truth(POLICY, going_on)

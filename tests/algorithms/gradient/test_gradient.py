@@ -43,6 +43,7 @@ def test_exact_gradients_match_autodiff(entropy, x64):
     np.testing.assert_allclose(np.ptp(offsets, axis=-1), 0, atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("discount", "entropy"), [(0.5, 0.0), (0.9, 0.0), (0.9, 0.3)])
 def test_the_mean_reinforce_gradient_matches_autodiff(discount, entropy, x64):
     mdp, going_on = model(True, discount)
@@ -98,6 +99,7 @@ UPDATES = {
 }
 
 
+@pytest.mark.slow_except("softmax", "euclidean")
 @pytest.mark.parametrize("name", UPDATES)
 def test_each_update_against_numpy(name):
     (algo, update), policy = UPDATES[name], UNIFORM
@@ -110,6 +112,7 @@ def test_each_update_against_numpy(name):
     assert (np.diff(gaps) < 1e-12).all() and gaps[-1] < 0.005 * gaps[0]
 
 
+@pytest.mark.slow_except("algo3")
 @pytest.mark.parametrize(
     "algo",
     [
@@ -139,6 +142,7 @@ def test_an_optimiser_is_a_function_of_the_step_size_or_finished(x64):
         np.testing.assert_allclose(found["policy"][-1], softmax(logits, -1), rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_reinforce_learns():
     mdp, going_on = model(ending=True)
     policies = jt.run(jt.REINFORCE(), mdp, KEY, steps=2000, seeds=16).state.policy

@@ -31,6 +31,7 @@ def hop(ends):
     )
 
 
+@pytest.mark.slow_except("<lambda>0", "<lambda>3", "<lambda>5")
 @pytest.mark.parametrize("make", LEARNERS)
 def test_a_cut_bootstraps_an_end_does_not_and_nothing_reaches_across(make):
     out = jt.run(make(horizon=1), jt.stack([hop(False), hop(True)]), KEY, steps=7)
@@ -94,6 +95,7 @@ def test_refusals(make, message):
         make().init(model_m(), KEY)
 
 
+@pytest.mark.slow
 def test_episodes_that_cannot_end_are_refused():
     with pytest.raises(jt.InputError, match="starts at state 0 may never end under its policy"):
         jt.run(jt.MonteCarlo(policy=[1, 0]), TRAP, KEY, steps=1)

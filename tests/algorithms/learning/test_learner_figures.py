@@ -16,6 +16,7 @@ def assert_mean(runs, figure, digit, figure_error=None):
     assert abs(runs.mean() - figure) <= 4 * error + digit / 2
 
 
+@pytest.mark.slow_except("TD-*")
 @pytest.mark.parametrize(
     ("kind", "options", "figures"),
     [
@@ -34,6 +35,7 @@ def test_the_random_walk(kind, options, figures):
         assert_mean(errors, figure, 0.001)
 
 
+@pytest.mark.slow_except("SARSA-*")
 @pytest.mark.parametrize(("kind", "figure"), [(jt.SARSA, -27.1), (jt.QLearning, -50.3)])
 def test_cliff_walking(kind, figure):
     algo, mdp = kind(step_size=0.5, epsilon=0.1), jt.envs.cliff_walking()
@@ -44,6 +46,7 @@ def test_cliff_walking(kind, figure):
         np.testing.assert_allclose(out.state.v[:, 36], -13, atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "late"), [(jt.QLearning, 0.119), (jt.DoubleQLearning, 0.067)])
 def test_maximisation_bias(kind, late):
     mdp, options = jt.envs.maximization_bias(), {"episodes": 300, "records": 300, "seeds": 10_000}
@@ -58,6 +61,7 @@ def test_maximisation_bias(kind, late):
         assert abs(left.mean(0).argmax() + 1 - 22) <= 5
 
 
+@pytest.mark.slow
 def test_bairds_counterexample_diverges_and_harms_no_other_member():
     setup, mdps = jt.envs.baird_setup(), jt.envs.baird(discount=[0.99, 0.5])
     linear = jt.Linear(setup.features, initial_weights=setup.weights)

@@ -27,6 +27,7 @@ def epsilon_greedy(q, epsilon):
     return (1 - epsilon) * np.eye(3)[q.argmax(-1)] + epsilon / 3
 
 
+@pytest.mark.slow_except("20-options0-*", "3-options1-*")
 @pytest.mark.parametrize(
     ("options", "chances"),
     [
@@ -51,6 +52,7 @@ def test_ties_are_shared(options, chances, actions):
     assert_mean(shares, chances)
 
 
+@pytest.mark.slow_except("SARSA-*-successors")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     ("kind", "policy"),
@@ -66,6 +68,7 @@ def test_the_mean_update_is_the_bellman_operator(kind, policy, layout):
     assert_mean(q, R + 0.7 * P @ (policy * START).sum(1))
 
 
+@pytest.mark.slow
 def test_the_mean_update_of_a_trajectory_is_the_bellman_operator():
     algo = jt.TD(policy=TARGET, behaviour=BEHAVIOUR, step_size=1, initial_v=START[:, 0])
     v = jt.run(algo, MDP, KEY, steps=1, seeds=20_000).state.v
@@ -76,6 +79,7 @@ def test_the_mean_update_of_a_trajectory_is_the_bellman_operator():
 FALLING = {"step_size": jt.VisitPower(exponent=0.7)}
 
 
+@pytest.mark.slow_except("algo0")
 @pytest.mark.parametrize(
     "algo",
     [
@@ -93,6 +97,7 @@ def test_q_learning_reaches_the_optimal_values(algo):
     assert errors.max() < 0.05
 
 
+@pytest.mark.slow
 def test_sarsa_reaches_its_own_fixed_point_and_not_the_optimum():
     names = ["q_error", "q_error_to_fixed_point"]
     out = jt.run(jt.SARSA(epsilon=0.5, **FALLING), MDP, KEY, steps=200_000, metrics=names)
@@ -103,6 +108,7 @@ def test_sarsa_reaches_its_own_fixed_point_and_not_the_optimum():
     assert out.metrics[names[1]] < 0.05 < 0.25 < out.metrics["q_error"]
 
 
+@pytest.mark.slow_except("per_decision")
 @pytest.mark.parametrize("importance", ["ordinary", "per_decision", "doubly_robust"])
 def test_one_episode_of_importance_sampling_is_unbiased(importance):
     algo = jt.MonteCarlo(policy=TARGET, behaviour=BEHAVIOUR, importance=importance, initial_v=1)
@@ -110,6 +116,7 @@ def test_one_episode_of_importance_sampling_is_unbiased(importance):
     assert_mean(v[:, 1], V_EPISODIC[1])
 
 
+@pytest.mark.slow
 def test_weighted_importance_sampling_is_biased_but_consistent():
     mdp = jt.MDP.from_dense(np.ones((1, 2, 1)), [[1, 0]], 1, terminated=np.ones((1, 2, 1), bool))
     algo = jt.MonteCarlo(policy=[[0.9, 0.1]], behaviour=[[0.5, 0.5]])
@@ -117,6 +124,7 @@ def test_weighted_importance_sampling_is_biased_but_consistent():
         assert_mean(jt.run(algo, mdp, KEY, episodes=episodes, seeds=20_000).state.v, mean)
 
 
+@pytest.mark.slow
 def test_every_visit_is_biased_and_first_visit_is_not():
     mdp = jt.MDP.from_successors([[[0, 0]]], [[[0.5, 0.5]]], [[1]], 1, terminated=[[[False, True]]])
     for visits, mean in {"first": 2, "every": 1.5}.items():
@@ -135,6 +143,7 @@ def test_short_trajectories_do_not_favour_short_episodes():
         assert (found.cut_episodes > 0) == (steps == 20)
 
 
+@pytest.mark.slow
 def test_estimates_from_simulated_logs():
     logs = jt.simulate(EPISODIC, BEHAVIOUR, KEY, steps=20_000, seeds=5)
     found = {
@@ -151,6 +160,7 @@ def test_estimates_from_simulated_logs():
     np.testing.assert_allclose(out.state.v[0], V_EPISODIC, atol=0.06)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"importance": "weighted", "epsilon": 0.3}])
 def test_monte_carlo_control_finds_the_best_policy(options):
     algo = jt.MonteCarloControl(**options)
@@ -172,6 +182,7 @@ def test_the_linear_fixed_point(decay, x64):
     np.testing.assert_allclose(found, expected, rtol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "options", "mdp"),
     [

@@ -40,6 +40,7 @@ def test_one_step_by_hand():
     assert after(jt.TD(policy=[1, 1], initial_v=[1, 4], **options)).v.tolist() == [4, 4]
 
 
+@pytest.mark.slow_except("3")
 @pytest.mark.parametrize("n", [1, 3])
 @given(cuts=st.sets(st.integers(1, 29), max_size=8), seed=st.integers(0, 99))
 @settings(max_examples=8)
@@ -54,6 +55,7 @@ def test_n_step_targets_on_any_episodes(n, cuts, seed):
     assert_close(found, ref.n_step(mixed, START, 0.1, n, ref.watkins_target))
 
 
+@pytest.mark.slow_except("retrace-*")
 @pytest.mark.parametrize(
     ("correction", "share"),
     [
@@ -81,6 +83,7 @@ def test_traces(decay):
     assert_close(found, ref.control_lambda(ENDED, 0.1, decay, watkins=False, replacing=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [jt.SARSA, jt.ExpectedSARSA, jt.DoubleQLearning])
 def test_lambda_0_is_the_one_step_method(kind):
     mdp = jt.envs.garnet(KEY, num_states=4, num_actions=3, branching=2, discount=DISCOUNT)
@@ -91,6 +94,7 @@ def test_lambda_0_is_the_one_step_method(kind):
     assert_close(traced, one_step)
 
 
+@pytest.mark.slow_except("QLearning-*")
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
@@ -107,6 +111,7 @@ def test_one_hot_features_equal_the_table(kind, options):
     assert abs(table - START).max() > 0.05
 
 
+@pytest.mark.slow_except("adam")
 @pytest.mark.parametrize("optimizer", [optax.adam(0.05), optax.adam])
 def test_a_network_follows_its_optimiser(optimizer, x64):
     def apply(params, state):
@@ -129,6 +134,7 @@ def test_a_network_follows_its_optimiser(optimizer, x64):
     assert_close(found.q, apply(params, np.arange(4)))
 
 
+@pytest.mark.slow_except("target_period-False", "swap_period-True")
 @pytest.mark.parametrize("double", [False, True])
 @pytest.mark.parametrize("period", ["target_period", "swap_period"])
 def test_two_copies(period, double):
@@ -145,6 +151,7 @@ def test_two_copies(period, double):
     assert_close(found.q, tables.mean(0) if period == "swap_period" else tables[0])
 
 
+@pytest.mark.slow_except("rate0-*", "schedule-*")
 @pytest.mark.parametrize(
     ("rate", "at"),
     [
@@ -163,6 +170,7 @@ def test_step_sizes(rate, at):
     assert_close(fitted(jt.QLearning, step_size=rate).q, q)
 
 
+@pytest.mark.slow_except("weighted-q-first", "doubly_robust-v-first")
 @pytest.mark.parametrize(
     ("form", "estimate", "visits"),
     [
@@ -185,6 +193,7 @@ def test_monte_carlo_on_episodes_shorter_and_longer_than_its_buffer(form, estima
     np.testing.assert_allclose(getattr(found, estimate), expected, rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_monte_carlo_with_a_constant_step():
     options = {"importance": "ordinary", "visits": "every", "step_size": 0.3}
     found = fitted(jt.MonteCarlo, policy=TARGET, initial_v=START[:, 0], **options)
@@ -198,6 +207,7 @@ def test_lstd_is_where_td_stands_still_on_its_data():
     assert abs(moved).max() < 1e-4 * abs(other).max()
 
 
+@pytest.mark.slow_except("weighted", "doubly_robust")
 @pytest.mark.parametrize("form", ["ordinary", "weighted", "per_decision", "doubly_robust"])
 def test_off_policy_value_is_the_mean_over_episodes(form):
     episodes = ref.episodes([2, 1, 3, 2] * 20)
