@@ -8,7 +8,8 @@ from scipy import sparse
 import jaxrl_tab as jt
 from benchmarks.speed import models
 from jaxrl_tab import ops
-from jaxrl_tab.ops import sparse_lu
+from jaxrl_tab.mdp.layouts import all_outcomes
+from jaxrl_tab.ops import host, sparse_lu
 from jaxrl_tab.ops.bounds import extremes
 from tests.models import (
     LAYOUTS,
@@ -99,6 +100,36 @@ def test_a_slow_chain_without_a_narrow_band(x64):
     v, visits = ops.policy_values(mdp, policy), ops.occupancy(mdp, policy)
     assert abs(ops.bellman(mdp, v) - v).max() < 1e-14 * abs(v).max()
     assert 1e4 * visits @ mdp.rewards[:, 0] == pytest.approx(float(v.mean()), rel=1e-9)
+
+
+@pytest.mark.parametrize("shape", ["ring", "resets", "shuffled ring"])
+def test_chains_with_a_few_long_moves_need_no_general_factorisation(x64, monkeypatch, shape):
+    monkeypatch.delattr(sparse_lu, "_superlu")
+    rng, size = np.random.default_rng(0), 400
+    here = np.arange(size)
+    moves = np.stack([here + 1, here + 3, here - 1 + (here == 0)], -1) % size
+    if shape == "resets":
+        moves[:, 1] = rng.choice([0, 7, 200], size)
+    if shape == "shuffled ring":
+        name = rng.permutation(size)
+        moves[name] = name[moves]
+    probs, rewards = rng.dirichlet([50, 1, 1], (size, 1)), rng.random((size, 1))
+    mdp = jt.MDP.from_successors(moves[:, None], probs, rewards, 0.9999)
+    system = np.eye(size) - 0.9999 * mdp.to_dense()[0][:, 0]
+    outcomes = jax.tree.map(np.asarray, all_outcomes(mdp.transitions))
+    entries = outcomes.state, outcomes.next_state, 0.9999 * outcomes.probs
+    monkeypatch.setattr(sparse_lu, "_refined", lambda _, solve, b, order: solve(b))
+    for transposed in (False, True):
+        found = sparse_lu._solve(transposed, True, True, rewards[:, 0], *entries)
+        expected = np.linalg.solve(system.T if transposed else system, rewards[:, 0])
+        np.testing.assert_allclose(found, expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("call", [host._in_place, host._by_copies])
+def test_the_host_gets_and_gives_every_digit(x64, call):
+    x, flags = np.array([[1 + 2.0**-50, 3], [5, 7]]), np.array([True, False])
+    found = jax.jit(jax.vmap(lambda x, flag: call(lambda x, f: x * 2 - f, x, x, flag)))(x, flags)
+    np.testing.assert_array_equal(found, 2 * x - flags[:, None])
 
 
 def test_the_pure_layer_follows_the_callers_precision():

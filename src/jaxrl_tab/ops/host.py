@@ -35,7 +35,9 @@ def _by_copies(function: Callable[..., Any], like: Array, *arrays: Array) -> Arr
         return lax.bitcast_convert_type(x, jnp.uint32) if x.dtype == np.float64 else x
 
     def call(*sent: Any) -> Any:
-        given = (np.array(x).ravel().view(t).reshape(s) for x, (s, t) in zip(sent, types, strict=True))
+        given = (
+            np.array(x).ravel().view(t).reshape(s) for x, (s, t) in zip(sent, types, strict=True)
+        )
         found = np.asarray(function(*given), dtype).reshape(shape)
         return found.ravel().view(result.dtype).reshape(result.shape)
 

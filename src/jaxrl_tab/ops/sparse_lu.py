@@ -91,7 +91,7 @@ def _refined(moves: Any, solve: Solve, b: Any, order: float) -> Any:
 
 
 def _banded(moves: _Moves, states: int, transposed: bool) -> Solve | None:
-    """LAPACK's band solver, if moves are short in some order of the states, or but for a few hubs."""
+    """LAPACK's band solver, if moves are short in some order of the states, bar those to hubs."""
     from scipy.sparse import csgraph
 
     is_hub = np.zeros(states, bool)
