@@ -150,3 +150,21 @@ def test_run_is_differentiable():
 def test_bad_arguments(changes, message):
     with pytest.raises(jt.InputError, match=message):
         jt.run(**{"algo": jt.ValueIteration(), "mdp": model_m(), "key": KEY, "steps": 4} | changes)
+
+
+def test_slips_in_an_algorithm_of_your_own_name_their_remedy():
+    class Bare(NoisyBackups):
+        def init(self, mdp, key):
+            return jnp.zeros(mdp.num_states)
+
+        def step(self, mdp, v, key):
+            return jt.put(v, 1, self.noise)
+
+    class Undecorated(jt.Learner):
+        pass
+
+    assert Bare(3.0).step(None, jnp.zeros(2), KEY).tolist() == [0, 3]
+    with pytest.raises(jt.InputError, match=r"state\.v.*a NamedTuple with that field"):
+        jt.run(Bare(3.0), model_m(), KEY, steps=1, metrics=["residual"])
+    with pytest.raises(jt.InputError, match=r"Undecorated: put @jt\.algorithm"):
+        Undecorated()

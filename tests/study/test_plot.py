@@ -59,6 +59,8 @@ def test_a_heat_map_has_the_last_record_of_each_pair(ax):
     assert table.shape == (2, 3)
     np.testing.assert_allclose(table[[0, 1, 1], [0, 0, 1]], undisturbed()[..., -1].mean((1, 2)))
     assert [x.get_text() for x in ax.get_xticklabels()] == ["0.1", "0", "1"]
+    jt.plot.heatmap(0 * data + 1080, "noise", "rate", ax=ax)
+    assert ax.texts[-1].get_text() == "1,080"
     with pytest.raises(jt.InputError, match="select one noise"):
         jt.plot.heatmap(data, "algorithm", "rate", ax=ax)
     with pytest.raises(jt.InputError, match="did you mean 'noise'"):

@@ -28,7 +28,8 @@ class Context(NamedTuple):
             if (value := getattr(self.state, name, None)) is not None:
                 return name, value
         raise InputError(
-            f"this metric reads state.{names[0]}, which {type(self.state).__name__} does not have"
+            f"this metric reads state.{names[0]}, which the algorithm's state does not have; make "
+            "the state a NamedTuple with that field, or give a metric of your own"
         )
 
     @property

@@ -7,8 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 
-def put(table: Array, index: tuple[Any, ...], value: Any) -> Array:
-    """`table.at[index].set(value)` for an index in range. A scatter would split the kernel."""
+def put(table: Array, index: Any, value: Any) -> Array:
+    """`table.at[index].set(value)` without a scatter, which would split a loop's kernel.
+
+    `index` is one whole number or a tuple of them, each from 0 to below the size of its axis.
+    """
+    index = index if isinstance(index, tuple) else (index,)
     within = table.shape[len(index) :]
     start = [jnp.uint32(i) for i in (*index, *[0] * len(within))]
     entry = jnp.broadcast_to(jnp.asarray(value, table.dtype), (1,) * len(index) + within)

@@ -45,6 +45,8 @@ class Learner(Algorithm):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if "__dataclass_fields__" not in vars(type(self)):
+            raise self._refusal("put @jt.algorithm above the class, to make it a pytree")
         if hasattr(self.source, "next_states"):
             vars(self)["source"] = Log.of(self.source)
         if not isinstance(self.source, Log) and not (

@@ -110,7 +110,7 @@ def heatmap(
         elif len(cells) <= _MOST_NUMBERS:
             red, green, blue, opacity = image.to_rgba(value)
             ink = "white" if opacity and 0.3 * red + 0.6 * green + 0.1 * blue < 0.5 else "black"
-            words = f"{value:.3g}"
+            words = f"{value:,.0f}" if 999.5 <= abs(value) < 1e6 else f"{value:.3g}"
             ax.text(column, row, words, color=ink, ha="center", va="center", fontsize="small")
     ax.set_xticks(range(len(ticks[1])), ticks[1])
     ax.set_yticks(range(len(ticks[0])), ticks[0])
