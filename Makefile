@@ -9,7 +9,7 @@ test: export XLA_FLAGS += --xla_backend_optimization_level=0
 endif
 BIN := $(VENV)/bin
 
-.PHONY: verify test lint bench studies
+.PHONY: verify test lint docs notebooks bench studies
 
 verify: $(VENV)/.base
 	$(BIN)/jaxrl-tab verify --out out/verify
@@ -22,6 +22,12 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+
+notebooks: $(VENV)/.dev
+	$(BIN)/python notebooks/refresh.py
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.speed
@@ -43,6 +49,6 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.dev $(VENV)/.bench $(VENV)/.docs: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[$*]'
 	touch $@ $(VENV)/.base
