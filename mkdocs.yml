@@ -28,6 +28,7 @@ plugins:
             extensions: [docs/constructors.py]
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             docstring_section_style: list
+            line_length: 100
             members_order: source
             merge_init_into_class: true
             separate_signature: true

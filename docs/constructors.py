@@ -12,6 +12,7 @@ class Constructors(griffe.Extension):
             parameters = [
                 griffe.Parameter(field.name, kind=keyword, default=_default(field))
                 for field in dataclasses.fields(griffe.dynamic_import(cls.path))
+                if field.init
             ]
             init = griffe.Function("__init__", parameters=griffe.Parameters(*parameters))
             cls.set_member("__init__", init)
