@@ -66,7 +66,7 @@ def labels():
             arrays.rewards,
             np.full(sizes, 1 / sizes[2]).cumsum(-1),
         )
-        algo = jt.API(estimator=Sampled(samples=samples))
+        algo = jt.API(estimator=Sampled(samples=samples, labels="roll_out"))
         sides = {
             "numba": partial(policy_baselines.numba_labels, *tables, discount, samples),
             "run": partial(jt.run, algo, arrays.build(discount), KEY, steps=0),
@@ -87,14 +87,15 @@ def methods():
     """The time of one step of each of the others, on 64 Garnets (50, 4)."""
     harness.print_row(["", "a step", "first call"], header=True)
     mdps, features = _arrays("garnet", 64, 50, 4).build(DISCOUNT), jt.features.random(KEY, 50, 8)
+    sampled = partial(Sampled, samples=1000)
     linear = Trained(model=lambda weights: features @ weights, params=np.zeros((8, 4)))
     for name, algo, steps in (
         ("CPI, safe step", jt.CPI(step_size="safe"), 20),
         ("CPI, line search", jt.CPI(), 2),
         ("API, noisy", jt.API(estimator=Exact(noise=0.1)), 20),
-        ("CPI, roll-outs", jt.CPI(estimator=Sampled(regressor=LeastSquares(features=features))), 4),
-        ("CPI, roll-outs, Optax", jt.CPI(estimator=Sampled(regressor=linear)), 4),
-        ("fitted Q-iteration", jt.API(estimator=Sampled(labels="optimality")), 4),
+        ("CPI, roll-outs", jt.CPI(estimator=sampled(regressor=LeastSquares(features=features))), 4),
+        ("CPI, roll-outs, Optax", jt.CPI(estimator=sampled(regressor=linear)), 4),
+        ("fitted Q-iteration", jt.API(estimator=sampled(labels="optimality")), 4),
         ("softmax gradient", jt.PolicyGradient(), 20),
         ("projected gradient", jt.PolicyGradient(parameterization="direct"), 20),
         ("mirror ascent", jt.MirrorAscent(), 20),

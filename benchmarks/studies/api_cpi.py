@@ -36,7 +36,7 @@ def figure_of(numbers: pd.DataFrame) -> Figure:
     """For each source of error, the share of worse runs and the gap that is left."""
     figure = Figure(figsize=(9, 6), layout="constrained")
     labels = {
-        "samples": "roll-outs an iteration, on a table",
+        "samples": "Bellman labels an iteration, on a table",
         "groups": "groups of states, exact labels",
     }
     for (varied, rows), (top, bottom) in zip(
@@ -58,7 +58,7 @@ def figure_of(numbers: pd.DataFrame) -> Figure:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Write the numbers and the figure."""
     parser = common.parser(__doc__, members=2048)
-    parser.add_argument("--samples", type=int, nargs="+", default=[30, 100, 300, 1000])
+    parser.add_argument("--samples", type=int, nargs="+", default=[30, 100, 300, 1000, 3000])
     parser.add_argument("--groups", type=int, nargs="+", default=[1, 2, 4, 6, STATES])
     options = parser.parse_args(arguments)
     key = jax.random.key(options.seed)

@@ -16,10 +16,13 @@ from jax import Array, lax
 from jaxrl_tab.mdp import MDP, Sampler
 from jaxrl_tab.mdp.checks import Checker
 from jaxrl_tab.mdp.sampling import chooser, entry_at, few_levels, unsigned
+from jaxrl_tab.ops.endings import require_ending
+from jaxrl_tab.ops.values import is_undiscounted
 from jaxrl_tab.precision import is_traced
 
 # A level has 32 bits, which give a smaller chance of stopping too coarsely.
 _LEAST_STOP = 2.0**-20
+_LONGEST = 2**25  # steps of a walk that only an end can stop; a discount leaves a chance of 1e-14
 # Few streams make a loop that XLA compiles into one kernel; many share the cost of a larger one.
 # These three numbers fix every seeded result.
 _FEW_LANES, _MANY_LANES, _MANY_WALKS = 8, 256, 8192
@@ -40,7 +43,7 @@ class Tally(NamedTuple):
 
     transitions: Array
     restarts: Array
-    valid: Array  # 1, or NaN if a traced policy or discount allowed no sampling
+    valid: Array  # 1, or NaN if a traced policy or discount allowed no walk, or one never ended
 
 
 def require_stopping(mdp: MDP, caller: str) -> None:
@@ -56,10 +59,19 @@ def require_stopping(mdp: MDP, caller: str) -> None:
     )
 
 
+def require_finite(mdp: MDP, policy: Any, caller: str) -> None:
+    """`require_stopping`, unless the discount is 1 and every episode ends under `policy`."""
+    if is_undiscounted(mdp, caller):
+        reason = f"at discount 1, {caller} waits for the end of each episode"
+        require_ending(mdp, policy, reason, "give the model a discount below 1")
+    else:
+        require_stopping(mdp, caller)
+
+
 def work(mdp: MDP, count: int) -> float:
     """A rough count of the operations in so many walks, on the member with the longest."""
     discount = 0.9 if is_traced(mdp._discount) else float(np.max(np.asarray(mdp._discount)))
-    return 50.0 * count / max(1 - discount, _LEAST_STOP)
+    return 50.0 * count * (mdp.num_states if discount == 1 else 1 / (1 - discount))
 
 
 def choose(probs: Array, rows: Array, levels: Array) -> Array:
@@ -86,13 +98,14 @@ def walk(
     """From each start `(state, action)`, follow `policy`, and go on with the chance `discount`.
 
     `kept = record(kept, visit)` sees every transition. The end of an episode stops a walk or, if
-    there is a distribution `restart`, moves it to a state drawn from that. `bonus[s, a]` is added
-    to the rewards. The same key gives the same walks.
+    there is a distribution `restart`, moves it to a state drawn from that. `bonus`, one number or
+    `[s, a]`, is added to the rewards. The same key gives the same walks.
     """
     mdp, count = sampler.mdp, len(starts[0])
     lanes = min(count, _FEW_LANES if count < _MANY_WALKS else _MANY_LANES)
     stop = 1 - mdp.discount
-    valid = (stop >= _LEAST_STOP) & jnp.isfinite(policy).all()
+    ends = restart is None and mdp.can_end()
+    valid = ((stop >= _LEAST_STOP) | (stop == 0) & ends) & jnp.isfinite(policy).all()
     # The action is needed only if the walk goes on, so to stop is drawn as one more action.
     act = chooser(jnp.column_stack([jnp.full(len(policy), stop), mdp.discount * policy]))
     fresh = None if restart is None or mdp.end_probs() is None else chooser(restart[None])
@@ -101,7 +114,8 @@ def walk(
     def advance(stream: tuple[Array, ...], levels: list[Array]) -> Any:
         number, state, action, total = stream
         after, reward, ended = sampler.outcome(state, action, levels[1 : 1 + sampler.num_levels])
-        reward = reward if bonus is None else reward + entry_at(bonus, (state, action))
+        if bonus is not None:
+            reward += entry_at(bonus, (state, action)) if bonus.ndim else bonus
         visit = Visit(number, state, action, total, reward)
         live, restarted = number < count, jnp.array(False)
         if fresh is not None:
@@ -124,7 +138,7 @@ def walk(
         return (streams, record(kept, visit), counts), None
 
     def block(carry: Any) -> Any:
-        key, streams, kept, totals = carry
+        key, streams, kept, totals, waited = carry
         length, needed = (
             min(max(512 // lanes, 16), 64),
             1 + sampler.num_levels + (fresh is not None),
@@ -132,17 +146,19 @@ def walk(
         rows, key = _draw(key, needed, length * lanes, mdp.dtype)
         levels = [row.reshape(length, lanes) for row in rows]
         start = streams, kept, [jnp.zeros(lanes, jnp.int32)] * 2
-        (streams, kept, counts), _ = lax.scan(step, start, levels)
-        return key, streams, kept, totals + jnp.stack(counts).sum(-1).astype(mdp.dtype)
+        (later, kept, counts), _ = lax.scan(step, start, levels)
+        waited = jnp.where((later[0] == streams[0]) & (later[0] < count), waited + length, 0)
+        return key, later, kept, totals + jnp.stack(counts).sum(-1).astype(mdp.dtype), waited
 
     first = jnp.arange(lanes, dtype=jnp.int32)
     streams = first, states[:lanes], actions[:lanes], jnp.zeros(lanes, mdp.dtype)
-    _, _, kept, totals = lax.while_loop(
-        lambda carry: valid & (carry[1][0].min() < count),
+    _, streams, kept, totals, _ = lax.while_loop(
+        lambda carry: valid & (carry[1][0].min() < count) & (carry[4].max() < _LONGEST),
         block,
-        (key, streams, kept, jnp.zeros(2, mdp.dtype)),
+        (key, streams, kept, jnp.zeros(2, mdp.dtype), jnp.zeros_like(first)),
     )
-    return kept, Tally(totals[0], totals[1], jnp.where(valid, 1, math.nan).astype(mdp.dtype))
+    finished = jnp.where(streams[0].min() == count, 1, math.nan)
+    return kept, Tally(totals[0], totals[1], finished.astype(mdp.dtype))
 
 
 def draw_starts(

@@ -14,13 +14,14 @@ from jaxrl_tab.mdp.policies import joint_batch
 from jaxrl_tab.ops.graphs import steps_to
 from jaxrl_tab.precision import float64, is_traced
 
+_ADVICE = "give the learner horizon=, or mark the ends of the model with terminal="
 
-def require_ending(mdp: MDP, policy: Any, reason: str) -> None:
+
+def require_ending(mdp: MDP, policy: Any, reason: str, advice: str = _ADVICE) -> None:
     """Refuse a model, or a batch, in which an episode may never end under `policy`.
 
     With no policy every allowed action counts. A traced model is refused only if it has no ends.
     """
-    advice = "give the learner horizon=, or mark the ends of the model with terminal="
     if mdp._transitions.ending is None:
         raise InputError(f"{reason}, but this model never ends; {advice}")
     if is_traced(mdp, policy):

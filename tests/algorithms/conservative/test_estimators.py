@@ -90,7 +90,7 @@ def test_noise_has_its_size(distribution, variance):
 
 def test_sampled_estimates_are_unbiased_where_episodes_end():
     mdp, going_on = model(ending=True)
-    state = first_states(Sampled(samples=600), mdp, 400, initial_policy=POLICY)
+    state = first_states(Sampled(samples=600, labels="roll_out"), mdp, 400, initial_policy=POLICY)
     _, q, visits = truth(POLICY, going_on)
     assert_mean(state.q, q)
     assert_mean(state.occupancy, visits)
@@ -101,7 +101,7 @@ def test_sampled_estimates_are_unbiased_where_episodes_end():
 @pytest.mark.slow
 def test_actions_from_a_deterministic_policy_leave_the_others_at_their_start(x64):
     policy, first = np.array([2, 0, 1, 1, 0]), -R
-    estimator = Sampled(samples=600, actions="policy")
+    estimator = Sampled(samples=600, labels="roll_out", actions="policy")
     q = first_states(estimator, model()[0], 400, initial_policy=policy, initial_q=first).q
     assert_mean(q, np.where(np.eye(3)[policy], truth(policy)[1], first))
 
@@ -111,7 +111,10 @@ def test_actions_from_a_deterministic_policy_leave_the_others_at_their_start(x64
 def test_fitted_q_evaluation_and_iteration(labels, x64):
     # With one outcome for each pair, the labels have no noise.
     P = np.eye(5)[np.random.default_rng(1).integers(5, size=(5, 3))]
-    mdp, estimator = jt.MDP.from_dense(P, R, DISCOUNT), Sampled(labels=labels, sweeps=300)
+    mdp, estimator = (
+        jt.MDP.from_dense(P, R, DISCOUNT),
+        Sampled(samples=1000, labels=labels, sweeps=300),
+    )
     state = first_states(estimator, mdp, 1, initial_policy=POLICY)
     v = truth(POLICY, P)[0] if labels == "expectation" else numpy_optimal_values(P, R, DISCOUNT)
     np.testing.assert_allclose(state.q[0], R + DISCOUNT * P @ v, rtol=1e-10)
@@ -145,6 +148,28 @@ def test_the_default_step_finds_the_best_blind_policy_from_samples():
         jt.CPI(estimator=Sampled(regressor=BLIND), initial_policy=[0, 0]), aliased(), 200, "return"
     )
     assert found["return"][100:].min() > 4.8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("regressor", "left"), [(Table(), 0.05), (LeastSquares(features=np.eye(12)), 0.1)]
+)
+def test_the_default_estimator_solves_continuing_models_at_long_horizons(regressor, left):
+    mdps = jt.envs.garnet(KEY, 12, 3, 3, batch=4, discount=[0.9, 0.9, 0.99, 0.99])
+    first = (jt.solve(mdps).v - jt.evaluate(mdps, np.full((12, 3), 1 / 3)).v).mean(-1)
+    found = path(jt.CPI(estimator=Sampled(regressor=regressor)), mdps, 40, "suboptimality")
+    assert (found["suboptimality"][:, -1] < left * first).all()
+
+
+@pytest.mark.slow
+def test_a_guess_at_the_values_takes_noise_from_roll_outs_and_adds_no_bias():
+    estimator, q = Sampled(samples=600, labels="roll_out"), truth(POLICY)[1]
+    found = [
+        first_states(estimator, model()[0], 400, initial_policy=POLICY, initial_q=guess).q
+        for guess in (0 * q, q)
+    ]
+    assert_mean(found[1], q)
+    assert (found[1].var(0) < found[0].var(0) / 4).all()
 
 
 def _network(params):

@@ -44,7 +44,7 @@ def test_exact_gradients_match_autodiff(entropy, x64):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("discount", "entropy"), [(0.5, 0.0), (0.9, 0.0), (0.9, 0.3)])
+@pytest.mark.parametrize(("discount", "entropy"), [(0.5, 0.0), (0.9, 0.0), (0.9, 0.3), (1, 0.3)])
 def test_the_mean_reinforce_gradient_matches_autodiff(discount, entropy, x64):
     mdp, going_on = model(True, discount)
     spread = {}
@@ -151,6 +151,23 @@ def test_reinforce_learns():
     assert max(gaps) < 0.05 * first
 
 
+@pytest.mark.slow
+def test_reinforce_solves_a_grid_at_discount_1():
+    mdp = jt.envs.corner_gridworld()
+    policies = jt.run(jt.REINFORCE(), mdp, KEY, steps=1000, seeds=4).state.policy
+    first, found = (jt.evaluate(mdp, x).v @ mdp.initial for x in (np.full((16, 4), 0.25), policies))
+    best = -2  # the mean distance to the nearer corner
+    assert (best - found < 0.01 * (best - first)).all()
+
+
+EXIT = jt.MDP.from_dense(np.eye(2)[[[1, 0], [1, 1]]], [[0, 1], [0, 0]], 1, terminal=[0, 1])
+
+
+@pytest.mark.slow
+def test_a_policy_that_learns_never_to_end_has_diverged():
+    assert jt.run(jt.REINFORCE(step_size=1e3), EXIT, KEY, steps=5).diverged.all()
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -161,7 +178,9 @@ def test_reinforce_learns():
         (lambda: jt.NaturalPolicyGradient(entropy=np.nan), "entropy must be"),
         (lambda: jt.REINFORCE(episodes=0.5), "episodes must be a whole number"),
         (lambda: jt.REINFORCE(baseline="yes"), "True or False"),
-        (lambda: jt.REINFORCE().init(model(discount=1)[0]), "at most 0.999999"),
+        (lambda: jt.REINFORCE().init(model(discount=1 - 1e-9)[0]), "at most 0.999999"),
+        (lambda: jt.REINFORCE().init(model(discount=1)[0]), "never ends; .* discount below 1"),
+        (lambda: jt.REINFORCE(initial_policy=[1, 0]).init(EXIT), "may never end under its policy"),
         (lambda: softmax_gradient(model(discount=1)[0], R), "discount below 1"),
     ],
 )

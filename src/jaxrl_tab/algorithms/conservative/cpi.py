@@ -107,7 +107,7 @@ class CPI(Algorithm):
         """A rough count of the operations in one step, by which the engine sizes its chunks."""
         work = mdp.transition_size + 100.0
         if isinstance(self.estimator, Sampled):
-            return work + walks.work(mdp, 2 * self.estimator.samples)
+            return work + walks.work(mdp, 2 * self.estimator.count(mdp))
         return work
 
     def init(self, mdp: MDP, key: Array | None = None) -> CPIState:

@@ -110,14 +110,19 @@ class Sampled(Component):
     The labelled action is "uniform" or from the "policy"; a deterministic policy labels only its
     own. `labels` is "roll_out", or one of the Bellman equations: "expectation" gives fitted Q
     evaluation and "optimality" fitted Q-iteration. These two start from the last estimate, and
-    label and fit the same transitions `sweeps` times.
+    label and fit the same transitions `sweeps` times, by default `2 / (1 - discount)`.
+
+    By default there are 16 samples for each pair, from 8,192 to 2**22 in all. A `Table` gets
+    "expectation", which is far less noisy, and any other regressor "roll_out", which cannot make
+    it diverge.
     """
 
-    samples: int = static(1000)
-    labels: str = "roll_out"
+    samples: int | None = static(None)
+    labels: str | None = None
     actions: str = "uniform"
     regressor: Any = dataclasses.field(default_factory=Table)
-    sweeps: Any = 20
+    sweeps: Any = None
+
     is_exact = False
 
     def __post_init__(self) -> None:
@@ -127,9 +132,16 @@ class Sampled(Component):
         self._check_choice("actions", "uniform", "policy")
         _check_regressor(self.regressor)
 
+    def count(self, mdp: MDP) -> int:
+        """The labels of one iteration."""
+        return self.samples or min(max(16 * mdp.num_states * mdp.num_actions, 2**13), 2**22)
+
     def on(self, mdp: MDP, start: Array) -> Estimator:
         """The estimator for one model and one distribution to start from."""
-        sampler, count = Sampler.of(mdp), self.samples
+        sampler, count = Sampler.of(mdp), self.count(mdp)
+        kind = self.labels or ("expectation" if isinstance(self.regressor, Table) else "roll_out")
+        horizon = jnp.where(mdp.discount < 1, 1 / (1 - mdp.discount), 0)
+        sweeps = jnp.round(2 * horizon).clip(max=2**22) if self.sweeps is None else self.sweeps
         zeros = jnp.zeros((mdp.num_states, mdp.num_actions), mdp.dtype)
 
         def estimate(policy: Array, params: Any, iteration: Array, key: Array) -> Estimate:
@@ -145,7 +157,7 @@ class Sampled(Component):
             def by_pair(values: Array | int) -> Array:
                 return zeros.at[pairs].add(values, mode="promise_in_bounds")
 
-            counts, follows = by_pair(1), None if self.labels == "optimality" else policy
+            counts, follows = by_pair(1), None if kind == "optimality" else policy
 
             def fit(params: Any, values: Array) -> Any:
                 means = by_pair(values) / jnp.maximum(counts, 1)
@@ -154,16 +166,23 @@ class Sampled(Component):
             def predict(params: Any) -> Array:
                 return _as_q(mdp, self.regressor.predict(params) * tally.valid)
 
-            if self.labels == "roll_out":
-                totals, later = walks.walk_totals(sampler, policy, pairs, label_key)
-                params, transitions = fit(params, totals), tally.transitions + later.transitions
+            if kind == "roll_out":
+                # A walk's length adds noise in proportion to the mean reward. Where no episode ends
+                # its mean is known, so a guess at that reward comes off each step without bias.
+                guess = (counts.sum(-1) * policy_mean(policy, predict(params))).sum() / count
+                guess = jnp.where(mdp.can_end() | ~jnp.isfinite(guess), 0, guess)
+                totals, later = walks.walk_totals(
+                    sampler, policy, pairs, label_key, -guess / horizon
+                )
+                params = fit(params, totals + guess)
+                transitions = tally.transitions + later.transitions
             else:
                 sample = labels.outcomes(sampler, *pairs, label_key)
 
                 def sweep(_: Array, params: Any) -> Any:
                     return fit(params, labels.bootstrapped(mdp, sample, predict(params), follows))
 
-                params = lax.fori_loop(0, self.sweeps, sweep, params)
+                params = lax.fori_loop(0, jnp.int32(sweeps), sweep, params)
                 transitions = tally.transitions + count
             q = predict(params)
             v = q.max(-1) if follows is None else policy_mean(policy, q)

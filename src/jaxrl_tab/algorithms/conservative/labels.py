@@ -67,7 +67,7 @@ def roll_out(mdp: MDP, policy: Any, states: Any, actions: Any, key: Array) -> Ar
     up the `h + 1` rewards without discounting them. `states` and `actions` broadcast.
     """
     policy, key = policy_table(mdp, policy, "roll_out"), engine.checked_key(key)
-    walks.require_stopping(mdp, "roll_out")
+    walks.require_finite(mdp, policy, "roll_out")
     pairs, valid = _checked_pairs(mdp, states, actions, "roll_out")
     labels: Array = _totals(_sampler(mdp), policy, pairs, key)[0]
     return labels.reshape(valid.shape) * valid

@@ -37,12 +37,17 @@ class REINFORCE(Ascent):
 
     An episode also stops with the chance `1 - discount` after each step, and `G_t` sums the rewards
     from step `t` on, undiscounted. So the estimate is unbiased for the gradient of the discounted
-    return, with no horizon cut off. The `baseline` `v` adds no bias, since it comes from earlier
-    iterations alone: it is the mean of their returns, in which each visit's weight shrinks by
-    `forgetting` an iteration. `entropy` is paid for each nat of `-log policy`. `optimizer` is a
-    function of `step_size`, or a finished one. The step is `1 - discount` by default, since the
-    estimate grows with the horizon. Source: Williams (1992), Simple Statistical Gradient-Following
-    Algorithms for Connectionist Reinforcement Learning.
+    return, with no horizon cut off. At a discount of 1 every episode must be sure to end, and a
+    run whose policy comes to need 2**25 steps for one has diverged.
+
+    The `baseline` `v` adds no bias, since it comes from earlier iterations alone: it is the mean of
+    their returns, in which each visit's weight shrinks by `forgetting` an iteration. `entropy` is
+    paid for each nat of `-log policy`. `optimizer` is a function of `step_size`, or a finished one.
+    The estimate grows with the length of an episode, so the default step is 1 over the mean length:
+    that of the batch if episodes can end, and otherwise `1 / (1 - discount)`.
+
+    Source: Williams (1992), Simple Statistical Gradient-Following Algorithms for Connectionist
+    Reinforcement Learning.
     """
 
     step_size: Any = None
@@ -62,9 +67,11 @@ class REINFORCE(Ascent):
         self._check_choice("baseline", True, False)
 
     def tables(self, mdp: MDP) -> dict[str, tuple[Any, int]]:
-        """As for any algorithm, at a discount that lets an episode stop."""
-        walks.require_stopping(mdp, "REINFORCE")
-        return super().tables(mdp)
+        """As for any algorithm, if episodes are sure to stop."""
+        tables = super().tables(mdp)
+        # A softmax policy keeps the actions that it starts with.
+        walks.require_finite(mdp, tables.get("initial_policy", [None])[0], "REINFORCE")
+        return tables
 
     def step_work(self, mdp: MDP) -> float:
         """A rough count of the operations in one step, by which the engine sizes its chunks."""
@@ -79,7 +86,7 @@ class REINFORCE(Ascent):
         self.tables(mdp)
         policy = policy_table(mdp, self.initial_policy, "REINFORCE")
         logits, zeros = jnp.log(policy), jnp.zeros_like(policy)
-        q, memory = mdp.restrict(zeros.T).T, self._sized(mdp).first_memory(logits)
+        q, memory = mdp.restrict(zeros.T).T, self._sized(1.0).first_memory(logits)
         return REINFORCEState(zeros[:, 0], q, policy, logits, zeros, memory, zeros, zeros[0, 0])
 
     def step(self, mdp: MDP, state: REINFORCEState, key: Array) -> REINFORCEState:
@@ -92,8 +99,8 @@ class REINFORCE(Ascent):
         sampler = Sampler.of(mdp.astype(mdp.dtype))
         return lambda state, key: self._step(sampler, state, key)
 
-    def _sized(self, mdp: MDP) -> Self:
-        return self.with_fields({"step_size": 1 - mdp.discount}) if self.step_size is None else self
+    def _sized(self, step_size: Any) -> Self:
+        return self.with_fields({"step_size": step_size}) if self.step_size is None else self
 
     def _step(self, sampler: Sampler, state: REINFORCEState, key: Array) -> REINFORCEState:
         mdp, policy = sampler.mdp, state.policy
@@ -101,7 +108,8 @@ class REINFORCE(Ascent):
         returns, counts, transitions = _returns(sampler, policy, bonus, key, self.episodes)
         excess = returns - counts * state.v[:, None] if self.baseline else returns
         gradient = (excess - policy * excess.sum(-1, keepdims=True)) / self.episodes
-        change, memory = self._sized(mdp).ascent(state.params, state.memory, gradient)
+        per_step = jnp.where(mdp.can_end(), self.episodes / transitions, 1 - mdp.discount)
+        change, memory = self._sized(per_step).ascent(state.params, state.memory, gradient)
         logits = state.params + change
 
         visits = (1 - jnp.asarray(self.forgetting, mdp.dtype)) * state.visits + counts
