@@ -1,4 +1,4 @@
-"""Shares a chunk among the local devices. Each gets the whole batch and some of the positions."""
+"""Shares a chunk among the local devices. Each gets some of its members."""
 
 import functools
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 _AXIS = "members"
+_WHOLE, _SPLIT = PartitionSpec(), PartitionSpec(_AXIS)
 
 
 @functools.cache
@@ -16,19 +17,26 @@ def _mesh(devices: int) -> Mesh:
     return Mesh(np.array(jax.local_devices()[:devices]), (_AXIS,))
 
 
-def replicated(leaves: list[Any], devices: int) -> list[Any]:
-    """`leaves` with a copy on each of the first `devices` devices."""
-    placed: list[Any] = jax.device_put(leaves, NamedSharding(_mesh(devices), PartitionSpec()))
-    return placed
+def _specs(split: list[bool]) -> list[PartitionSpec]:
+    return [_SPLIT if is_split else _WHOLE for is_split in split]
 
 
-def sharded(function: Callable[..., Any], devices: int) -> Any:
-    """`jit` of `function(leaves, positions, count)`, with the positions and results split up.
+def _shardings(specs: Any, devices: int) -> Any:
+    return jax.tree.map(functools.partial(NamedSharding, _mesh(devices)), specs)
+
+
+def placed(leaves: list[Any], split: list[bool], devices: int) -> list[Any]:
+    """`leaves` on the first `devices` devices: in parts if `split`, and else a copy on each."""
+    moved: list[Any] = jax.device_put(leaves, _shardings(_specs(split), devices))
+    return moved
+
+
+def sharded(function: Callable[..., Any], split: list[bool], devices: int) -> Any:
+    """`jit` of `function(leaves, slots, count)`, with the members and their results split up.
 
     Under `shard_map` each device runs its own loops to their end. If the compiler split them, the
     devices would have to agree at every iteration on whether to go on.
     """
-    mesh, whole, split = _mesh(devices), PartitionSpec(), PartitionSpec(_AXIS)
-    specs = whole, split, whole
-    mapped = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
-    return jax.jit(mapped, in_shardings=tuple(NamedSharding(mesh, spec) for spec in specs))
+    mesh, specs = _mesh(devices), (_specs(split), _SPLIT, _WHOLE)
+    mapped = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=_SPLIT, check_vma=False)
+    return jax.jit(mapped, in_shardings=_shardings(specs, devices))

@@ -1,4 +1,4 @@
-"""A kernel for arguments of given types: its results' shapes, its chunks and its compiled code."""
+"""A kernel for members of given types: its results' shapes, its widths and its compiled code."""
 
 import dataclasses
 import functools
@@ -10,17 +10,17 @@ import numpy as np
 
 from jaxrl_tab import memory
 from jaxrl_tab.engine import one_kernel
-from jaxrl_tab.engine.devices import sharded
-from jaxrl_tab.engine.kernels import Kernel
-from jaxrl_tab.engine.workers import core_count
+from jaxrl_tab.engine.devices import placed, sharded
+from jaxrl_tab.engine.kernels import Kernel, entry
+from jaxrl_tab.engine.windows import Batch
 
-_CHUNKS_PER_CORE = 4  # Members differ in cost, so spare chunks even the load.
-_CHUNK_BYTES = 4e6
+_GROWTH = 8  # From one width to the next on a CPU, and the most calls that a narrow one makes.
+_CHUNK_BYTES = 4e6  # of the results of one call
+_PADDED_BYTES = 2e6  # Up to this size, copying a batch costs less than a call for each part would.
 _BLOCK_BYTES = 2e5  # A block of members stays in a core's cache.
 _BLOCK_MEMBERS = 32
 _SPLIT_BYTES = 2e6  # From this size, XLA may split one member's loops among the cores.
 _WORKING_COPIES = 6  # What `vmap` may hold at once, in members and their results.
-_INLINE_WORK = 2e5  # Below this, waking a thread takes longer than the job.
 
 
 def _int32(*shape: int) -> jax.ShapeDtypeStruct:
@@ -32,29 +32,35 @@ def _bytes(tree: Any) -> int:
 
 
 class Job:
-    """Everything about a call of the engine that the values of its arguments do not change.
+    """Everything about a call of the engine but the values of its arguments and its batch's size.
 
-    Choices that alter the compiled code read the size of one member and never that of the batch,
-    so that a member gives the same bits in any batch.
+    Choices that alter a member's code read the size of one member, so that it gives the same bits
+    in any batch. `types` are those of a batch of one, and then those of the shared leaves.
     """
 
     def __init__(
-        self, kernel: Kernel, structure: Any, types: tuple[Any, ...], devices: int
+        self,
+        kernel: Kernel,
+        structure: Any,
+        types: tuple[Any, ...],
+        varying: tuple[bool, ...],
+        axes: int,
     ) -> None:
-        self.kernel, self.devices = kernel, devices
-        self._arguments: Any = structure
+        self.kernel, self._arguments, self._axes = kernel, structure, axes
         self._types = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in types]
+        self._varying = [i for i, varies in enumerate(varying) if varies]
         batched, shared = structure.unflatten(self._types)
-        member = jax.eval_shape(kernel.take, batched, _int32())
-        self._one = member, shared, _int32()
-        results = kernel.apply.eval_shape(*self._one)
+        member = jax.tree.map(lambda x: x.update(shape=x.shape[kernel.rank :]), batched)
+        self._one = [member] * kernel.lanes, shared, [(_int32(),) * axes] * kernel.lanes
+        results = kernel.apply.eval_shape(*self._one)[0]
         self.results = jax.tree.leaves(results)
         self.structure: Any = jax.tree.structure(results)
         self.result_bytes = max(_bytes(results), 1)
         self.footprint = _bytes(member) + self.result_bytes
-        self._block = 1
+        self._own_bytes = _bytes([self._types[i] for i in self._varying])
+        self._block = kernel.lanes
         if kernel.strategy == "map" and 4 * self.footprint <= _BLOCK_BYTES:
-            self._block = min(int(_BLOCK_BYTES / self.footprint), _BLOCK_MEMBERS)
+            self._block = 2 ** int(math.log2(min(_BLOCK_BYTES / self.footprint, _BLOCK_MEMBERS)))
         self.compiled = functools.cache(self._compile)
 
     def jaxpr(self, *, anew: bool) -> Any:
@@ -62,43 +68,77 @@ class Job:
         kernel = dataclasses.replace(self.kernel) if anew else self.kernel
         return kernel.apply.trace(*self._one).jaxpr
 
-    def _padded(self, chunk: int) -> int:
-        unit = self._block * self.devices
-        return math.ceil(chunk / unit) * unit
+    def traced(self, width: int, devices: int = 1) -> Any:
+        """The program for up to `width` members."""
+        rank, types = self.kernel.rank, list(self._types)
+        for i in self._varying:
+            types[i] = types[i].update(shape=(width, *types[i].shape[rank:]))
 
-    def lower(self, chunk: int) -> Any:
-        """The program for up to `chunk` members."""
-
-        def flat(leaves: list[Any], positions: Any, count: Any) -> list[Any]:
+        def flat(leaves: list[Any], slots: Any, count: Any) -> list[Any]:
             batched, shared = self._arguments.unflatten(leaves)
-            results = self.kernel.chunk(batched, shared, positions, count, self._block)
-            return jax.tree.leaves(results)
+            own, structure = jax.tree.flatten(batched)
+            own = [
+                x if i in self._varying else x.reshape(x.shape[rank:]) for i, x in enumerate(own)
+            ]
 
-        jitted = jax.jit(flat) if self.devices == 1 else sharded(flat, self.devices)
-        return jitted.lower(self._types, _int32(self._padded(chunk)), _int32())
+            def take(slot: Any) -> Any:
+                if self.kernel.strategy == "vmap":
+                    slot, rows = slot
+                else:
+                    rows = [
+                        entry(own[i], slot[self._axes + j]) for j, i in enumerate(self._varying)
+                    ]
+                taken = dict(enumerate(own)) | dict(zip(self._varying, rows, strict=True))
+                return structure.unflatten(taken.values()), tuple(slot[: self._axes])
 
-    def _compile(self, chunk: int) -> Any:
+            if self.kernel.strategy == "vmap":
+                slots = slots, [own[i] for i in self._varying]
+            return jax.tree.leaves(self.kernel.chunk(take, shared, slots, count, self._block))
+
+        jitted = jax.jit(flat) if devices == 1 else sharded(flat, self._split(), devices)
+        return jitted.trace(types, _int32(width, self._axes + len(self._varying) or 1), _int32())
+
+    def _split(self) -> list[bool]:
+        return [i in self._varying for i in range(len(self._types))]
+
+    def _compile(self, width: int, devices: int) -> Any:
         options: dict[str, Any] = {}
         if getattr(self.kernel.function, "fuses_loops", False):
             options = one_kernel.COMPILER_OPTIONS
         elif self.kernel.strategy == "map" and self.footprint < _SPLIT_BYTES:
             options = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-        return self.lower(chunk).compile(options)
+        return self.traced(width, devices).lower().compile(options)
 
-    def chunk_size(self, work: float) -> int:
-        """The members of one call: few enough to fit in memory and to be shared among the cores."""
-        total = math.prod(self.kernel.shape)
+    def width(self, batch: Batch, total: int, asked: int | None, devices: int) -> int:
+        """The members of one call, from a short list of sizes that fit in memory."""
+        if asked is not None:
+            unit = self._block * devices
+            return math.ceil(min(asked, math.prod(batch.shape)) / unit) * unit
         if self.kernel.strategy == "vmap":
-            most = max(int(memory.device_bytes() / 4 / _WORKING_COPIES / self.footprint), 1)
-            return math.ceil(total / math.ceil(total / most / self.devices))
-        shares = 1 if total * work < _INLINE_WORK else _CHUNKS_PER_CORE * core_count()
-        return max(min(math.ceil(total / shares), int(_CHUNK_BYTES / self.result_bytes)), 1)
+            most = max(memory.device_bytes() / 4 / _WORKING_COPIES / self.footprint, 1)
+            each = math.ceil(total / math.ceil(total / most / devices) / devices)
+            grain = 2 ** max(each.bit_length() - 2, 0)  # 1, 2, 3, 4, 6, 8, 12, ...
+            return math.ceil(each / grain) * grain * devices
+        width, shares = self._block, _GROWTH
+        rows = min((rows for rows in batch.rows if rows > 1), default=total)
+        while (
+            total > width * shares
+            and (wider := width * _GROWTH) * self.result_bytes <= _CHUNK_BYTES
+        ):
+            if wider * self._own_bytes > _PADDED_BYTES and wider * shares > rows:
+                break
+            width = wider
+        return width
 
-    def run(self, leaves: list[Any], chunk: int, positions: Any) -> list[Any]:
-        """The results for up to `chunk` positions, followed by padding."""
-        padded = np.full(self._padded(chunk), positions[0], np.int32)
-        padded[: len(positions)] = positions
-        results: list[Any] = self.compiled(chunk)(leaves, padded, np.int32(len(positions)))
+    def run(
+        self, batch: Batch, shared: list[Any], width: int, devices: int, positions: Any
+    ) -> list[Any]:
+        """The results for up to `width` positions, followed by padding."""
+        leaves, slots = batch.piece(positions, width, self.kernel.strategy == "map")
+        leaves += shared
+        if devices > 1:
+            leaves = placed(leaves, self._split(), devices)
+        results: list[Any] = self.compiled(width, devices)(leaves, slots, np.int32(len(positions)))
         return results
 
 

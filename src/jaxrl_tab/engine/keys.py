@@ -1,6 +1,7 @@
 """Keys that depend on an index and on nothing else, so a larger study extends a smaller one."""
 
 import enum
+import math
 from typing import Any
 
 import jax
@@ -54,3 +55,13 @@ def init_key(key: Array) -> Array:
     randomness with the first steps.
     """
     return jax.random.fold_in(key, np.uint32(2**32 - 1))
+
+
+def strides(batch: tuple[int, ...]) -> list[np.int32]:
+    """What `position` needs of a batch, as numbers that can be traced."""
+    return [np.int32(math.prod(batch[axis + 1 :])) for axis in range(len(batch))]
+
+
+def position(index: tuple[Array, ...], strides: list[Any]) -> Any:
+    """A member's position in its flattened batch. Further axes of `index` do not count."""
+    return sum(i * stride for i, stride in zip(index, strides, strict=False))

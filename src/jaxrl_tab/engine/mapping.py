@@ -11,15 +11,18 @@ import jax
 import numpy as np
 
 from jaxrl_tab import memory
-from jaxrl_tab.engine.devices import replicated
 from jaxrl_tab.engine.jobs import Job, cached_job
 from jaxrl_tab.engine.kernels import Kernel, MemberFunction
 from jaxrl_tab.engine.progress import Progress
+from jaxrl_tab.engine.windows import Batch, moved_once
 from jaxrl_tab.engine.workers import core_count, share_out
 from jaxrl_tab.errors import InputError, TooLargeError
 from jaxrl_tab.precision import float64, is_traced
 
 _CHUNK_WORK = 4e8  # About a fifth of a second, so that Ctrl-C and progress are prompt.
+_INLINE_WORK = 2e5  # Below this, waking a thread takes longer than the job.
+_CALL_WORK = 4e6  # Below this, a call's own cost shows.
+_CHUNKS_PER_CORE = 4  # Members differ in cost, so spare chunks even the load.
 
 _settings: contextvars.ContextVar[tuple[str | None, int | None]]
 _settings = contextvars.ContextVar("engine_settings", default=(None, None))
@@ -119,70 +122,71 @@ def map_members(
     """
     strategy, chunk = _settings.get()
     strategy = strategy or ("map" if jax.default_backend() == "cpu" else "vmap")
-    kernel = Kernel(function, shape, len(shape) if rank is None else rank, strategy)
+    kernel = Kernel(function, len(shape) if rank is None else rank, strategy)
     if is_traced(batched, shared):
-        return _whole(kernel, batched, shared)
-    leaves, structure = jax.tree.flatten((batched, shared))
+        return _whole(kernel, shape, batched, shared)
     total = math.prod(shape) if only is None else len(only)
     if math.prod(shape) >= 2**31:
         raise TooLargeError(f"a batch of shape {shape} has 2**31 members or more; run it in parts")
     with float64():
-        # The cores of a CPU are shared by threads, and a result on a device must be on one.
-        spread = strategy == "vmap" and not on_device
-        devices = min(jax.local_device_count(), math.prod(shape)) if spread else 1
-        job = cached_job(kernel, structure, tuple(jax.typeof(leaf) for leaf in leaves), devices)
-        if devices > 1:
-            leaves = replicated(leaves, devices)
-        elif total > 1:
-            # Each chunk would otherwise copy NumPy arguments to the device again.
-            leaves = [
-                jax.device_put(x) if np.size(x) > 64 and isinstance(x, np.ndarray) else x
-                for x in leaves
-            ]
+        structure, common = jax.tree.structure((batched, shared)), jax.tree.leaves(shared)
+        batch = Batch(jax.tree.leaves(batched), shape, kernel.rank)
+        types = *batch.types(), *map(jax.typeof, common)
+        job = cached_job(kernel, structure, types, batch.varying, len(shape))
         memory.require_room(
             total * job.result_bytes,
             f"the result for a batch of shape {shape}",
             "ask for fewer members, seeds or records at a time",
         )
+        # The cores of a CPU are shared by threads, and a result on a device must be on one.
+        devices = (
+            min(jax.local_device_count(), total) if strategy == "vmap" and not on_device else 1
+        )
         positions = np.arange(total, dtype=np.int32) if only is None else np.int32(only)
-        chunk = min(chunk or job.chunk_size(work), math.prod(shape))
-        run = functools.partial(job.run, leaves, chunk)
+        width = job.width(batch, total, chunk, devices)
+        if total > 1:
+            common = list(map(moved_once, common))
+        run = functools.partial(job.run, batch, common, width, devices)
         if (jobs := _rehearsed.get()) is not None:
             jobs.append((job, work))
             flat = [np.zeros((total, *x.shape), x.dtype) for x in job.results]
         elif on_device and strategy == "vmap":
-            flat = _gather_on_device(run, positions, chunk)
+            flat = _gather_on_device(run, positions, width)
+        elif total <= width and total * work < (
+            _INLINE_WORK if strategy == "map" and total > 1 else _CHUNK_WORK
+        ):
+            flat = [np.array(x[:total]) for x in jax.device_get(run(positions))]
         else:
-            workers = core_count() if strategy == "map" else 1
-            flat = _gather(run, job, positions, chunk, workers, work, description)
+            job.compiled(width, devices)
+            flat = _gather(run, job, positions, width, work, description)
         leading = shape if only is None else (total,)
         results = job.structure.unflatten([x.reshape((*leading, *x.shape[1:])) for x in flat])
     return memory.adopt(results) if on_device else results
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _whole(kernel: Kernel, batched: Any, shared: Any) -> Any:
-    return kernel.whole(batched, shared)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _whole(kernel: Kernel, shape: tuple[int, ...], batched: Any, shared: Any) -> Any:
+    return kernel.whole(shape, batched, shared)
 
 
 def _gather(
-    run: Any, job: Job, positions: Any, chunk: int, workers: int, work: float, label: str | None
+    run: Any, job: Job, positions: Any, width: int, work: float, label: str | None
 ) -> list[Any]:
     """Fill NumPy results chunk by chunk, so that the device never holds more than a few."""
     total = len(positions)
-    if total <= chunk and total * work < _CHUNK_WORK:
-        return [np.array(np.asarray(x)[:total]) for x in run(positions)]
     results = [memory.aligned_empty((total, *x.shape), x.dtype) for x in job.results]
 
     def fill(start: int, stop: int) -> None:
-        for result, part in zip(results, run(positions[start:stop]), strict=True):
-            result[start:stop] = np.asarray(part)[: stop - start]
+        for result, part in zip(results, jax.device_get(run(positions[start:stop])), strict=True):
+            result[start:stop] = part[: stop - start]
 
-    job.compiled(chunk)
-    step = chunk
+    step, workers = width, 1
     if job.kernel.strategy == "map":
-        # The compiled loop takes any count up to its chunk, so a longer job needs no new code.
-        step = max(min(chunk, int(_CHUNK_WORK / work), math.ceil(total / workers)), 1)
+        # The compiled loop takes any count up to its width, so a longer job needs no new code.
+        workers = core_count()
+        share = max(total / _CHUNKS_PER_CORE / workers, _CALL_WORK / work)
+        most = max(min(share, total / workers, _CHUNK_WORK / work), job.kernel.lanes)
+        step = min(width, 2 ** math.ceil(math.log2(most)))
     share_out(fill, total, step, min(workers, math.ceil(total / step)), Progress(label, total))
     return results
 

@@ -149,7 +149,7 @@ class _Family:
 
     def __call__(self, _: None, shared: Any, index: tuple[Array, ...]) -> MDP:
         key, first, strides, settings = shared
-        position = first + sum(i * stride for i, stride in zip(index, strides, strict=True))
+        position = first + engine.position(index, strides)
         key = engine.derive(key, engine.Stream.FAMILY, position)
         return self.member(key, **dict(self.sizes), **settings, dtype=self.dtype)
 
@@ -167,8 +167,7 @@ class _Family:
             first = np.int32(engine.count("first", first, 0, max(2**31 - total, 0)))
         discounts = validation.checked_discount(Checker(discount, dtype=self.dtype), discount)
         validation.common_batch({"batch": shape, "discount": discounts.shape})
-        strides = [np.int32(math.prod(shape[axis + 1 :])) for axis in range(len(shape))]
-        shared = engine.checked_key(key), first, strides, settings
+        shared = engine.checked_key(key), first, engine.strides(shape), settings
         if shape or is_traced(shared):
             work = _WORK_PER_BYTE * self.nbytes
             model: MDP = engine.map_members(self, None, shared, shape, work=work, on_device=True)

@@ -11,7 +11,7 @@ from jaxrl_tab.mdp import MDP
 _MARGIN = 1e6
 
 
-def value_size(mdp: MDP, state: Any) -> Array:
+def _value_size(mdp: MDP, state: Any) -> Array:
     """The largest value in a state, in size; or NaN or 0, if it has neither `q` nor `v`."""
     pairs = (mdp.num_states, mdp.num_actions)
     if jnp.shape(q := _array(state, "q")) == pairs:
@@ -23,14 +23,14 @@ def value_size(mdp: MDP, state: Any) -> Array:
     return jnp.where(sound, 0, jnp.nan)
 
 
-def has_diverged(mdp: MDP, first_size: Array, state: Any, steps: Array) -> Array:
+def has_diverged(mdp: MDP, first: Any, state: Any, steps: Array) -> Array:
     """Whether a value is not finite, or a million times any that the start and rewards explain."""
     reward = abs(mdp.reward_table).max()
     for spread in (mdp.transitions.rewards, mdp._noise):
         reward += 0 if spread is None else abs(spread).max().astype(mdp.dtype)
     reach = jnp.minimum(1 / (1 - mdp.discount), jnp.maximum(steps, mdp.num_states))
-    limit = _MARGIN * jnp.maximum(first_size + reward * reach, 1)
-    return ~(value_size(mdp, state) <= limit)
+    limit = _MARGIN * jnp.maximum(_value_size(mdp, first) + reward * reach, 1)
+    return ~(_value_size(mdp, state) <= limit)
 
 
 def _array(state: Any, name: str) -> Any:

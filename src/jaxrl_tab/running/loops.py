@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrl_tab.algorithms.learning.arrays import repeat
+from jaxrl_tab.algorithms.learning.arrays import when
 from jaxrl_tab.algorithms.learning.base import Learner
 from jaxrl_tab.mdp import MDP, Sampler
 from jaxrl_tab.mdp.sampling import Tables, entry_at
@@ -48,42 +48,57 @@ def has_parts(algo: Any) -> bool:
     return all(callable(getattr(algo, name, None)) for name in ("noise", "advance"))
 
 
-class Progress(NamedTuple):
-    """What the loop carries."""
+class Course(NamedTuple):
+    """Where one run has got to."""
 
     state: Any
     totals: Any
+
+
+class Lane(Protocol):
+    """One run, as the loop sees it."""
+
+    key: Array
+    noise: Callable[[Array], Any] | None
+
+    def start(self) -> Course: ...
+
+    def advance(self, course: Course, noise: Any) -> Course: ...
+
+
+class Progress(NamedTuple):
+    """What the loop carries."""
+
+    courses: list[Course]
     time: Array
     block: Any  # the noise of the block that `time` lies in
 
 
 @dataclasses.dataclass(frozen=True)
 class Loop:
-    """Step `t` gets the noise of `fold_in(key, t)`, however the steps are grouped."""
+    """Step `t` of a lane gets the noise of `fold_in(key, t)`, however the steps are grouped."""
 
-    stepper: Stepper
-    key: Array
-    tally: Callable[[Any, Any, Any], Any]  # (totals, transition, state) -> totals
+    lanes: Sequence[Lane]
 
-    def start(self, state: Any, totals: Any) -> Progress:
+    def start(self) -> Progress:
         """Before the first step."""
-        time, block = jnp.int32(0), None
-        if self.stepper.noise is not None:
+        block = None
+        if self.lanes[0].noise is not None:
             length, one = self._block_steps, self._one_noise
             block = jax.tree.map(lambda x: jnp.zeros((length, *x.shape), x.dtype), one)
-        return Progress(state, totals, time, block)
+        return Progress([lane.start() for lane in self.lanes], jnp.int32(0), block)
 
     def to_step(self, progress: Progress, stop: Array) -> Progress:
         """Go on until `stop` steps have been taken."""
         return self._while(progress, lambda now: now.time < stop)
 
     def to_episode(self, progress: Progress, stop: Array) -> Progress:
-        """Go on until `stop` episodes are over, or until one is too long to wait for."""
+        """Go on until the one lane is through `stop` episodes, or one is too long to wait for."""
 
         def going(now: Progress) -> Array:
-            episode = now.state.episode
-            patient = (episode.age < LONGEST_EPISODE) & (now.time < 2**31 - 1)
-            return (episode.number < stop) & patient  # type: ignore[no-any-return]
+            (course,) = now.courses
+            patient = (course.state.episode.age < LONGEST_EPISODE) & (now.time < 2**31 - 1)
+            return (course.state.episode.number < stop) & patient  # type: ignore[no-any-return]
 
         return self._while(progress, going)
 
@@ -102,7 +117,7 @@ class Loop:
 
     @functools.cached_property
     def _one_noise(self) -> Any:
-        return jax.eval_shape(self.stepper.noise or (lambda key: key), self.key)
+        return jax.eval_shape(self._noise, jnp.int32(0))
 
     @property
     def _block_steps(self) -> int:
@@ -110,26 +125,28 @@ class Loop:
         numbers = max(sum(leaf.size for leaf in jax.tree.leaves(self._one_noise)), 1)
         return min(_BLOCK_STEPS, 1 << max((_BLOCK_NUMBERS // numbers).bit_length() - 1, 0))
 
-    def _draw(self, time: Array, length: int) -> Any:
-        noise = self.stepper.noise or (lambda key: key)
-        times = time + jnp.arange(length, dtype=jnp.int32)
-        return jax.vmap(lambda t: noise(jax.random.fold_in(self.key, t)))(times)
+    def _noise(self, time: Array) -> list[Any]:
+        keys = [jax.random.fold_in(lane.key, time) for lane in self.lanes]
+        return [x.noise(key) if x.noise else key for x, key in zip(self.lanes, keys, strict=True)]
 
-    def _step(self, now: Progress, noise: Any) -> Progress:
-        state, seen = self.stepper.advance(now.state, noise)
-        return Progress(state, self.tally(now.totals, seen, state), now.time + 1, now.block)
+    def _draw(self, time: Array, length: int) -> Any:
+        return jax.vmap(self._noise)(time + jnp.arange(length, dtype=jnp.int32))
+
+    def _step(self, now: Progress, noises: list[Any]) -> Progress:
+        lanes = zip(self.lanes, now.courses, noises, strict=True)
+        courses = [lane.advance(course, noise) for lane, course, noise in lanes]
+        return Progress(courses, now.time + 1, now.block)
 
     def _while(self, progress: Progress, going: Callable[[Progress], Array]) -> Progress:
-        if self.stepper.noise is None:
+        if progress.block is None:
             return lax.while_loop(
-                going, lambda now: self._step(now, jax.random.fold_in(self.key, now.time)), progress
+                going, lambda now: self._step(now, self._noise(now.time)), progress
             )
         length = self._block_steps
 
         def run_block(now: Progress) -> Progress:
             place = now.time & (length - 1)
-            # `i` is 0. Without it XLA would lift the draw out, and make it at every record.
-            block = repeat(place == 0, lambda i, _: self._draw(now.time + i, length), now.block)
+            block = when(place == 0, lambda _, time: self._draw(time, length), now.block, now.time)
             first = now.time - place
 
             def step(now: Progress) -> Progress:

@@ -14,9 +14,9 @@ from jaxrl_tab.algorithms.learning.tallies import Total
 from jaxrl_tab.engine import one_kernel
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp.sampling import Tables
-from jaxrl_tab.running.divergence import has_diverged, value_size
+from jaxrl_tab.running.divergence import has_diverged
 from jaxrl_tab.running.leaves import split_numbers, with_numbers
-from jaxrl_tab.running.loops import Loop, Progress, Stepper
+from jaxrl_tab.running.loops import Course, Loop, Progress, Stepper
 from jaxrl_tab.running.metrics import Metrics
 
 _SMALL = 2**14
@@ -55,54 +55,88 @@ class References:
         return references, Tables.of(mdp) if self.sampling else None
 
 
+class _Lane:
+    """One run: its algorithm on its model, with its key and its metrics."""
+
+    def __init__(self, run: "Run", member: Any, shared: Any, index: tuple[Array, ...]) -> None:
+        self.mdp, tables, (self._exact, self._references), sampling = member
+        numbers, key, _, first, strides = shared
+        self._algo, self._metrics = run.outline.filled(numbers, tables), run.metrics
+        position, seed = jnp.uint32(engine.position(index, strides)), jnp.uint32(index[-1])
+        self.key = engine.run_key(key, first[0] + position, first[1] + seed)
+        self._stepper = Stepper.of(self._algo, self.mdp, sampling)
+        self._tallies = run.metrics.tallies(self._algo)
+        self.noise = self._stepper.noise
+
+    def start(self) -> Course:
+        state = self._stepper.init(engine.init_key(self.key))
+        kept = {
+            name: tally.follow and tally.follow(state, self._references.get(name), None)
+            for name, tally in self._tallies.items()
+        }
+        return Course(state, {name: Total.zero(self.mdp.dtype, x) for name, x in kept.items()})
+
+    def advance(self, course: Course, noise: Any) -> Course:
+        state, seen = self._stepper.advance(course.state, noise)
+        if self._tallies and seen is None:
+            raise InputError("a Tally needs a learner that takes one transition at each step")
+        totals = {
+            name: course.totals[name].add(tally, seen, state, self._references.get(name))
+            for name, tally in self._tallies.items()
+        }
+        return Course(state, totals)
+
+    def record(self, course: Course) -> tuple[Course, Any]:
+        state = self._stepper.finish(course.state)
+        found, totals = self._metrics.measure(
+            self._algo, self.mdp, state, self._exact, course.totals
+        )
+        return Course(state, totals), found
+
+
 @dataclasses.dataclass(frozen=True)
 class Run:
     """One run on one MDP: its last state, its records, and whether it diverged."""
 
     outline: Outline
     metrics: Metrics
-    batch: tuple[int, ...]
     by_episode: bool
     traced_steps: int | None  # A caller's `grad` needs loops of a fixed length.
     fuses_loops: bool
+    lanes: int
 
     def __call__(self, member: Any, shared: Any, index: tuple[Array, ...]) -> Any:
-        (mdp, tables, (exact, own), sampling), (numbers, key, marks, first) = member, shared
-        algo = self.outline.filled(numbers, tables)
-        position = jnp.ravel_multi_index(index[:-1], self.batch, mode="clip") if self.batch else 0
-        key = engine.run_key(key, first[0] + jnp.uint32(position), first[1] + jnp.uint32(index[-1]))
-        stepper, tallies = Stepper.of(algo, mdp, sampling), self.metrics.tallies(algo)
+        return self.together([member], shared, [index])[0]
 
-        def tally(totals: dict[str, Total], seen: Any, state: Any) -> dict[str, Total]:
-            if tallies and seen is None:
-                raise InputError("a Tally needs a learner that takes one transition at each step")
-            return {x: totals[x].add(tallies[x], seen, state, own.get(x)) for x in tallies}
+    def together(self, members: list[Any], shared: Any, indices: list[Any]) -> list[Any]:
+        """Several runs in one loop, so that a core works on one while another waits for memory."""
+        lanes = [_Lane(self, x, shared, index) for x, index in zip(members, indices, strict=True)]
+        loop, marks = Loop(lanes), shared[2]
 
         @jax.jit
         def record(now: Progress) -> tuple[Progress, Any]:
-            state = stepper.finish(now.state)
-            found, totals = self.metrics.measure(algo, mdp, state, exact, now.totals)
-            return now._replace(state=state, totals=totals), found
+            courses, found = zip(*map(_Lane.record, lanes, now.courses), strict=True)
+            return now._replace(courses=list(courses)), found
 
         def record_all(call: Any, now: Progress) -> Any:
             onward = functools.partial(self._onward, loop, len(marks))
             return lax.scan(lambda now, mark: record(call(onward, now, mark)), now, marks)
 
-        loop, start = Loop(stepper, key, tally), stepper.init(engine.init_key(key))
-        totals = {
-            name: Total.zero(mdp.dtype, x.follow and x.follow(start, own.get(name), None))
-            for name, x in tallies.items()
-        }
-        progress = loop.start(start, totals)
-        small = max(mdp.transition_size, len(marks)) <= _SMALL
-        if self.fuses_loops and small and one_kernel.can_hold(record, progress):
+        first = loop.start()
+        small = max(lanes[0].mdp.transition_size, len(marks)) <= _SMALL
+        if self.fuses_loops and small and one_kernel.can_hold(record, first):
             # Records may be a step or two apart, where entering a kernel for each would dominate.
-            last, records = one_kernel.call(functools.partial(record_all, operator.call), progress)
+            last, records = one_kernel.call(functools.partial(record_all, operator.call), first)
         else:
-            call = one_kernel.call if self.fuses_loops else operator.call
-            last, records = record_all(call, progress)
-        diverged = has_diverged(mdp, value_size(mdp, start), last.state, last.time)
-        return last.state, records, diverged
+            last, records = record_all(
+                one_kernel.call if self.fuses_loops else operator.call, first
+            )
+        return [
+            (end.state, found, has_diverged(lane.mdp, start.state, end.state, last.time))
+            for lane, start, end, found in zip(
+                lanes, first.courses, last.courses, records, strict=True
+            )
+        ]
 
     def _onward(self, loop: Loop, records: int, now: Progress, mark: Array) -> Progress:
         if self.traced_steps is not None:

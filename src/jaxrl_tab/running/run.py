@@ -104,20 +104,20 @@ def run(
         references, sampling = engine.map_members(exact, (mdp, tables), numbers, batch, work=work)
         _require_finite(references, labels, len(batch), asked.undiscounted)
     traced = is_traced(mdp, tables, key, numbers)
-    samples = isinstance(algo, Learner) or has_parts(algo)
+    fuses = (isinstance(algo, Learner) or has_parts(algo)) and not traced and runs_on_cores()
     member = Run(
         outline,
         asked,
-        batch,
         by_episode=episodes is not None,
         traced_steps=int(marks[-1]) if traced and episodes is None else None,
-        fuses_loops=samples and not traced and runs_on_cores(),
+        fuses_loops=fuses,
+        lanes=int(__import__("os").environ.get("LANES", 1)) if fuses else 1,
     )
     launch = functools.partial(
         engine.map_members,
         member,
         (mdp, tables, references, sampling),
-        (numbers, key, marks.astype(np.int32), first),
+        (numbers, key, marks.astype(np.int32), first, engine.strides(batch)),
         (*batch, seeds),
         rank=len(batch),
         work=_work(algo, mdp, marks, episodes is not None)

@@ -80,9 +80,9 @@ def simulate(
     groups = math.ceil(seeds / max(_LANES, mdp.transition_size // steps))
     lanes = math.ceil(seeds / groups)
     grouped = engine.map_members(
-        _Group(batch, lanes, steps),
+        _Group(lanes, steps),
         (mdp, tables),
-        (key, limit),
+        (key, limit, engine.strides(batch)),
         (*batch, groups),
         rank=len(batch),
         work=_WORK_PER_STEP * lanes * steps + 10.0 * mdp.transition_size,
@@ -93,15 +93,14 @@ def simulate(
 
 @dataclasses.dataclass(frozen=True)
 class _Group:
-    """The trajectories of `lanes` consecutive seeds on one MDP."""
+    """The trajectories of so many consecutive `seeds` on one MDP."""
 
-    batch: tuple[int, ...]
-    lanes: int
+    seeds: int
     steps: int
 
     def __call__(self, member: Any, shared: Any, index: tuple[Array, ...]) -> Trajectories:
-        (mdp, tables), (key, horizon) = member, shared
-        position = jnp.ravel_multi_index(index[:-1], self.batch, mode="clip") if self.batch else 0
+        (mdp, tables), (key, horizon, strides) = member, shared
+        position = engine.position(index, strides)
         sampler, start = Sampler.of(mdp), chooser(mdp.initial[None])
         times, rows = len(tables["policy"]), lax.collapse(tables["policy"], 0, 2)
         act = None if is_deterministic(rows) else chooser(rows.astype(mdp.dtype))
@@ -133,7 +132,7 @@ class _Group:
             _, blocks = lax.scan(advance, (jnp.int32(0), jnp.int32(0)), numbers)
             return Trajectories(*(x.ravel()[: self.steps] for x in blocks))
 
-        seeds = index[-1] * self.lanes + jnp.arange(self.lanes, dtype=jnp.int32)
+        seeds = index[-1] * self.seeds + jnp.arange(self.seeds, dtype=jnp.int32)
         found: Trajectories = jax.vmap(trajectory)(seeds)
         if tables["valid"] is None:
             return found
