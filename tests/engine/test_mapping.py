@@ -47,6 +47,32 @@ def test_both_strategies_solve_alike(family, sizes):
     np.testing.assert_array_equal(side_by_side.policy, one_by_one.policy)
 
 
+def double(member, _shared, _index):
+    return 2 * member
+
+
+@pytest.mark.parametrize(("strategy", "most"), [("map", 3), ("vmap", 16)])
+def test_batches_of_any_size_share_a_few_programs(strategy, most):
+    numbers = np.random.default_rng(0).random((5000, 3))
+    with jt.engine.configure(strategy=strategy):
+        for size in [*range(2, 40), 100, 257, 999, 1000, 4999]:
+            found = jt.engine.map_members(double, numbers[:size], (), (size,))
+            np.testing.assert_array_equal(found, 2 * numbers[:size])
+        with jt.engine.mapping.rehearsal() as jobs:
+            jt.engine.map_members(double, numbers, (), (5000,))
+    assert 0 < jobs[0][0].compiled.cache_info().misses <= most
+
+
+def draw(key, _shared, _index):
+    return jax.random.bits(key, dtype=np.uint32)
+
+
+def test_members_may_be_keys():
+    keys = jax.random.split(jax.random.key(0), 40)
+    found = jt.engine.map_members(draw, keys, (), (40,))
+    np.testing.assert_array_equal(found, jax.vmap(draw, (0, None, None))(keys, (), ()))
+
+
 def test_callers_on_several_threads_all_get_float64():
     with ThreadPoolExecutor(4) as pool:
         found = pool.map(lambda discount: jt.solve(model_m([discount] * 500)).v, V_STAR)

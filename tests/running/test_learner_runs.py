@@ -31,6 +31,28 @@ def test_a_learner_does_not_depend_on_the_size_of_its_study(mdps, whole):
     np.testing.assert_allclose(side_by_side.state.q, whole.state.q[:3], rtol=1e-11)
 
 
+@pytest.mark.parametrize(
+    "algo",
+    [
+        jt.QLearning(),
+        pytest.param(ALGO, marks=pytest.mark.slow),
+        pytest.param(jt.ExpectedSARSA(temperature=0.3), marks=pytest.mark.slow),
+        pytest.param(jt.DoubleQLearning(step_size=jt.VisitPower()), marks=pytest.mark.slow),
+        pytest.param(jt.TD(policy=np.full((6, 3), 1 / 3)), marks=pytest.mark.slow),
+    ],
+)
+def test_a_long_study_whose_runs_are_interleaved_has_the_same_bits(algo, mdps):
+    options = {"steps": 2**20, "records": 3, "metrics": ["discounted_return", "total_reward"]}
+    with jt.engine.mapping.rehearsal() as jobs:
+        jt.run(algo, mdps[:9], KEY, **options)
+    assert jobs[-1][0].kernel.lanes == 2
+    paired, alone = (
+        jt.run(algo, mdps[:9], KEY, **options),
+        jt.run(algo, mdps[7:9], KEY, first_mdp=7, **options),
+    )
+    jax.tree.map(lambda x, y: np.testing.assert_array_equal(x[7:], y), paired[:2], alone[:2])
+
+
 def test_run_is_the_bound_step_on_folded_keys(mdps, whole, x64):
     key, step = jt.engine.run_key(KEY, 5, 2), ALGO.bind(mdps[5])
     start = ALGO.init(mdps[5], jt.engine.init_key(key))

@@ -155,7 +155,7 @@ def map_members(
         elif total <= width and total * work < (
             _INLINE_WORK if strategy == "map" and total > 1 else _CHUNK_WORK
         ):
-            flat = [np.array(x[:total]) for x in jax.device_get(run(positions))]
+            flat = [np.array(np.asarray(x)[:total]) for x in run(positions)]
         else:
             job.compiled(width, devices)
             flat = _gather(run, job, positions, width, work, description)
@@ -177,8 +177,8 @@ def _gather(
     results = [memory.aligned_empty((total, *x.shape), x.dtype) for x in job.results]
 
     def fill(start: int, stop: int) -> None:
-        for result, part in zip(results, jax.device_get(run(positions[start:stop])), strict=True):
-            result[start:stop] = part[: stop - start]
+        for result, part in zip(results, run(positions[start:stop]), strict=True):
+            result[start:stop] = np.asarray(part)[: stop - start]
 
     step, workers = width, 1
     if job.kernel.strategy == "map":

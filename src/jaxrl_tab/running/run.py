@@ -25,6 +25,7 @@ from jaxrl_tab.running.metrics import Metrics
 from jaxrl_tab.solving.request import joined
 
 _RUNS_BEFORE_TRIAL = 32
+_INTERLEAVED_STEPS = 2**23  # For fewer, two lanes would save less than they take to compile.
 _SHARED_OUTCOMES = 2**15  # From this size, the seeds of a model share its sampling tables.
 
 
@@ -111,7 +112,7 @@ def run(
         by_episode=episodes is not None,
         traced_steps=int(marks[-1]) if traced and episodes is None else None,
         fuses_loops=fuses,
-        lanes=int(__import__("os").environ.get("LANES", 1)) if fuses else 1,
+        lanes=2 if fuses and _interleaves(algo, math.prod(batch) * seeds, steps) else 1,
     )
     launch = functools.partial(
         engine.map_members,
@@ -163,6 +164,12 @@ def _joined(mdp: MDP, own: dict[str, tuple[Any, int]]) -> tuple[MDP, list[Any], 
     }
     mdp, arrays, batch = joined(mdp, **leaves)
     return mdp, list(arrays.values()), batch
+
+
+def _interleaves(algo: Any, runs: int, steps: Any) -> bool:
+    """Whether to advance two runs at a time. Their bits are the same either way."""
+    brief = isinstance(algo, Learner) and algo.has_brief_step
+    return brief and steps is not None and runs >= 4 and runs * steps >= _INTERLEAVED_STEPS
 
 
 def _work(algo: Any, mdp: MDP, marks: Any, by_episode: bool) -> float:

@@ -104,6 +104,11 @@ class Learner(Algorithm):
         """Whether `update` reads its `luck`, which is otherwise not drawn and may be `None`."""
         return True
 
+    @property
+    def has_brief_step(self) -> bool:
+        """Whether a step is a short chain of lookups, which leaves a core room for a second run."""
+        return False
+
     def task(self, mdp: MDP) -> Task:
         """What this learner is told about the model. A log may end where the model cannot."""
         task = Task.of(mdp)

@@ -96,6 +96,11 @@ class TemporalDifference(ValueLearner):
         return self.replay is not None or (self.copies == "pair" and self.swap_period is None)
 
     @property
+    def has_brief_step(self) -> bool:
+        plain = self.lambda_ is None and self.replay is None and self.function is None
+        return plain and self.n == 1 and self.source_kind is not Generative
+
+    @property
     def _has_traces(self) -> bool:
         return self.lambda_ is not None and self.n == 1
 
