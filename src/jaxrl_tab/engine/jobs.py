@@ -68,8 +68,8 @@ class Job:
         kernel = dataclasses.replace(self.kernel) if anew else self.kernel
         return kernel.apply.trace(*self._one).jaxpr
 
-    def traced(self, width: int, devices: int = 1) -> Any:
-        """The program for up to `width` members."""
+    def program(self, width: int, devices: int = 1) -> tuple[Any, tuple[Any, ...]]:
+        """The jitted function for up to `width` members, and the types of its arguments."""
         rank, types = self.kernel.rank, list(self._types)
         for i in self._varying:
             types[i] = types[i].update(shape=(width, *types[i].shape[rank:]))
@@ -96,7 +96,7 @@ class Job:
             return jax.tree.leaves(self.kernel.chunk(take, shared, slots, count, self._block))
 
         jitted = jax.jit(flat) if devices == 1 else sharded(flat, self._split(), devices)
-        return jitted.trace(types, _int32(width, self._axes + len(self._varying) or 1), _int32())
+        return jitted, (types, _int32(width, self._axes + len(self._varying) or 1), _int32())
 
     def _split(self) -> list[bool]:
         return [i in self._varying for i in range(len(self._types))]
@@ -107,7 +107,8 @@ class Job:
             options = one_kernel.COMPILER_OPTIONS
         elif self.kernel.strategy == "map" and self.footprint < _SPLIT_BYTES:
             options = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-        return self.traced(width, devices).lower().compile(options)
+        jitted, types = self.program(width, devices)
+        return jitted.lower(*types).compile(options)
 
     def width(self, batch: Batch, total: int, asked: int | None, devices: int) -> int:
         """The members of one call, from a short list of sizes that fit in memory."""

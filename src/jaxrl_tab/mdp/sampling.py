@@ -134,11 +134,15 @@ def few_levels(key: Array, count: int, dtype: Any) -> list[Array]:
     data = jax.random.key_data(key)
     words = [data[0], data[-1]]
     for turn in range(1, count + 3):
-        x = words[-1] + np.uint32(turn * 0x9E3779B9 % 2**32)
-        x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
-        x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
-        words.append(words[-2] + (x ^ (x >> 16)))
+        words.append(words[-2] + scrambled(words[-1] + np.uint32(turn * 0x9E3779B9 % 2**32)))
     return [_as_levels(word, dtype) for word in words[4:]]
+
+
+def scrambled(x: Array) -> Array:
+    """A bijection of 32-bit words in which each bit depends on all: the last step of MurmurHash3."""
+    x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
+    x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
+    return x ^ (x >> 16)
 
 
 def _as_levels(words: Array, dtype: Any) -> Array:

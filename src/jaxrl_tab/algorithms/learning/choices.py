@@ -6,12 +6,16 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxrl_tab.mdp.layouts import UNROLLED
+from jaxrl_tab.mdp.sampling import scrambled
+from jaxrl_tab.ops.bounds import extremes
 
-_WHOLE = 127  # With more actions, 31 bits would leave too few to choose evenly.
+_MOST_LOTS = 1024  # With more actions, too few of a lot's 32 bits would be left to chance.
 
 
 def total(row: Array) -> Array:
@@ -22,11 +26,19 @@ def total(row: Array) -> Array:
 def largest(row: Array) -> Array:
     """The maximum of a row, a few times sooner than `max`, which must wait to pass on a NaN."""
     if len(row) > UNROLLED:
-        return row.max()
+        return _wide_largest(row)  # type: ignore[no-any-return]
     if len(row) == 1:
         return row[0]
     left, right = largest(row[: len(row) // 2]), largest(row[len(row) // 2 :])
     return jnp.where(left > right, left, right)
+
+
+@jax.custom_jvp
+def _wide_largest(row: Array) -> Array:
+    return extremes(row)[1]
+
+
+_wide_largest.defjvps(lambda change, best, row: mean_under(evenly(row == best, row.dtype), change))
 
 
 def mean_under(chances: Array, row: Array) -> Array:
@@ -66,8 +78,13 @@ def draw(weights: Array, level: Array) -> Array:
 
 def draw_flagged(flags: Array, level: Array) -> Array:
     """One of the flagged actions, each with the same chance."""
-    if len(flags) > _WHOLE:
+    if len(flags) > _MOST_LOTS:
         return draw(flags.astype(level.dtype), level)
+    if len(flags) > UNROLLED:
+        # Each draws a lot that ends in its own number. A maximum is vectorised, and a count is not.
+        actions, low = jnp.arange(len(flags), dtype=jnp.uint32), np.uint32(_MOST_LOTS - 1)
+        lots = scrambled(scrambled((level * 2.0**32).astype(jnp.uint32)) + scrambled(actions))
+        return (jnp.where(flags, lots & ~low | actions, 0).max() & low).astype(jnp.int32)
     # Whole numbers halve the wait of `draw`, which the next step cannot start without.
     running, bits = _running(flags.astype(jnp.int32)), 31 - len(flags).bit_length()
     return _count_below(running, (((level * 2**bits).astype(jnp.int32) * running[-1]) >> bits) + 1)
