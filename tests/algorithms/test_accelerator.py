@@ -6,6 +6,7 @@ import pytest
 
 import jaxrl_tab as jt
 from jaxrl_tab.engine.mapping import rehearsal
+from jaxrl_tab.ops.linear import without_host
 from tests.algorithms.test_contract import ALGORITHMS, KEY, MASK, assert_close, models
 
 every_algorithm = pytest.mark.parametrize("algo", ALGORITHMS, ids=lambda algo: type(algo).__name__)
@@ -45,3 +46,14 @@ def test_members_side_by_side_equal_members_one_by_one(algo):
     policy = found["vmap"].policy
     taken = policy > 0 if policy.ndim == 4 else np.eye(3, dtype=bool)[policy]
     assert not (taken & ~MASK).any()
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("states", [300, 9000])
+def test_an_accelerators_last_resort_solves_a_ring(states, transposed, x64):
+    rng, onward = np.random.default_rng(0), (np.arange(states)[:, None, None] + [1, 3]) % states
+    chain = jt.MDP.from_successors(onward, np.full(onward.shape, 0.5), np.zeros((states, 1)), 0.99)
+    b, turn = rng.normal(size=states), 1 if transposed else -1
+    x = np.asarray(jax.jit(without_host, static_argnums=2)(chain, b, transposed))
+    moved = (np.roll(x, turn) + np.roll(x, 3 * turn)) / 2
+    np.testing.assert_allclose(x - 0.99 * moved, b, atol=1e-13)

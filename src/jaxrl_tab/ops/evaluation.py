@@ -84,13 +84,13 @@ def extrapolated_sweeps(
     return swept
 
 
-def exact_change(chain: MDP, *, slow_mixing: Array | bool = False, krylov: bool = False) -> Array:
-    """The value of a one-action model.
+def exact_change(chain: MDP, **options: bool) -> Array:
+    """The value of a one-action model, with the `options` of `ChainSystem.of`.
 
     Where no episode ends, a constant reward is worth `H` times itself. That part is split off
     first, since a solve would blur it by `H` roundings, and differently in each closed class.
     """
     residual = chain.reward_table[0]
     level = jnp.where(chain.can_end(), 0, residual[0])
-    system = ChainSystem.of(chain, slow_mixing=slow_mixing, krylov=krylov)
+    system = ChainSystem.of(chain, **options)
     return system.solve(residual - level) + jnp.where(level == 0, 0, level / (1 - chain.discount))

@@ -19,6 +19,7 @@ from jaxrl_tab.precision import dot
 
 _ELIMINATION_STATES = 40  # Below this, LAPACK's call costs more than its work.
 _DENSE_STATES = 256
+_DEVICE_STATES = 8192
 _KRYLOV_STEPS = 24
 _MOST_KRYLOV_STEPS = 96
 
@@ -39,17 +40,18 @@ class ChainSystem(NamedTuple):
 
     @classmethod
     def of(
-        cls, chain: MDP, *, slow_mixing: Array | bool = False, krylov: bool = False
+        cls, chain: MDP, *, slow_mixing: bool = False, krylov: bool = False, on_device: bool = False
     ) -> "ChainSystem":
         """Factorise the system.
 
         `krylov` asks for the method of large sparse chains whatever the shape, and `slow_mixing`
-        tells that method to look for a narrow band before it iterates.
+        tells that method to look for a narrow band before it iterates. With `on_device`, which
+        needs a discount below 1, that method never calls the host from an accelerator.
         """
         fixed = lax.stop_gradient(chain)
         method = "sparse" if krylov else solve_method(chain)
         if method == "sparse":
-            return cls(chain, lambda b, transposed: _sparse(fixed, b, transposed, slow_mixing))
+            return cls(chain, functools.partial(_sparse, fixed, slow_mixing, on_device))
         return cls(chain, _FACTORISE[method](fixed))
 
     def solve(self, b: Array, *, transposed: bool = False) -> Array:
@@ -133,7 +135,18 @@ def _krylov(product: Callable[[Array], Array], b: Array, steps: Array) -> Array:
     return x
 
 
-def _sparse(chain: MDP, b: Array, transposed: bool, slow_mixing: Array | bool) -> Array:
+def without_host(chain: MDP, b: Array, transposed: bool) -> Array:
+    """An accelerator's last resort: dense factors, a member at a time, or sweeps down to rounding."""
+    if chain.num_states <= _DEVICE_STATES:
+        solve = jax.custom_batching.sequential_vmap(lambda chain, b: _lu(chain)(b, transposed))
+        return solve(chain, b)  # type: ignore[no-any-return]
+    count = jnp.minimum(jnp.log(jnp.finfo(b.dtype).eps / 8) / jnp.log(chain.discount), 2**30)
+    return lax.fori_loop(  # type: ignore[no-any-return]
+        0, count.astype(jnp.int32), lambda _, x: b + (x - system_product(chain, x, transposed)), b
+    )
+
+
+def _sparse(chain: MDP, slow_mixing: bool, on_device: bool, b: Array, transposed: bool) -> Array:
     """BiCGSTAB for as long as it gains quickly, then a sparse factorisation if it is needed.
 
     The two complement each other: a chain that mixes well fills its factors in, and one with
@@ -151,14 +164,19 @@ def _sparse(chain: MDP, b: Array, transposed: bool, slow_mixing: Array | bool) -
     def above_rounding(x: Array, size: Array, margin: float) -> Array:
         return size > margin * eps * (norm(x) + norm(b))
 
-    def on_host(b: Array, needed: Array, otherwise: Array, banded_only: bool) -> Array:
+    def directly(b: Array, needed: Array, otherwise: Array, banded_only: bool) -> Array:
         solve = functools.partial(solve_on_host, chain, b, needed, transposed, banded_only)
+        if on_device:
+            there = (
+                (lambda: otherwise) if banded_only else lambda: without_host(chain, b, transposed)
+            )
+            solve = functools.partial(lax.platform_dependent, cpu=solve, default=there)
         return once(needed, solve, otherwise)
 
     def refine(carry: Any) -> Any:
         x, residual, size, steps, band_tried = carry
         unit, try_band = residual / size, ~band_tried & (slow_mixing | (steps > _KRYLOV_STEPS))
-        banded = on_host(unit, try_band, jnp.full_like(b, jnp.nan), banded_only=True)
+        banded = directly(unit, try_band, jnp.full_like(b, jnp.nan), banded_only=True)
         solved = ~jnp.isnan(banded[0])
         step = once(~solved, lambda: _krylov(product, unit, steps), banded)
         tried = x + size * step
@@ -174,5 +192,5 @@ def _sparse(chain: MDP, b: Array, transposed: bool, slow_mixing: Array | bool) -
 
     start = (jnp.zeros_like(b), b, norm(b), jnp.int32(_KRYLOV_STEPS), jnp.array(False))
     x, _, size, _, _ = lax.while_loop(worth_refining, refine, start)
-    x = on_host(b, above_rounding(x, size, 64), x, banded_only=False)
+    x = directly(b, above_rounding(x, size, 64), x, banded_only=False)
     return jnp.where(jnp.isfinite(size), x, jnp.nan)

@@ -22,12 +22,14 @@ from jaxrl_tab.precision import is_traced
 @jax.jit
 def chain_values(chain: MDP) -> Array:
     """The values of the one-action model that `mdp.under(policy)` gives."""
-    return ChainSystem.of(chain).solve(chain.reward_table[0])
+    return ChainSystem.of(chain, on_device=True).solve(chain.reward_table[0])
 
 
 @jax.jit
 def _chain_occupancy(chain: MDP, initial: Array) -> Array:
-    return (1 - chain.discount) * ChainSystem.of(chain).solve(initial, transposed=True)
+    return (1 - chain.discount) * ChainSystem.of(chain, on_device=True).solve(
+        initial, transposed=True
+    )
 
 
 def require_discounted(mdp: MDP, caller: str) -> None:

@@ -39,7 +39,7 @@ class PolicyIteration(Planner):
 
     def _evaluate(self, mdp: MDP, policy: Array, v: Array, residual: Array) -> Array:
         chain = change_chain(mdp, policy, residual)
-        return v + exact_change(chain, krylov=self.evaluation == "krylov")
+        return v + exact_change(chain, krylov=self.evaluation == "krylov", on_device=True)
 
     def propose(self, mdp: MDP, backup: Backup, memory: Any) -> tuple[Array, Any]:
         """The value of the greedy policy. A solve ends on its bound, so ties need no care."""
