@@ -199,8 +199,12 @@ def _has_padded_number(file: _File) -> bool:
     """Whether some cell starts like 007, which pandas would read as 7."""
     for start in range(file.body - 1, len(file.data), _SCAN_BYTES):
         text = np.frombuffer(file.data[start : start + _SCAN_BYTES + 2], np.uint8)
-        starts_cell = (text[:-2] <= ord('"')) | (text[:-2] == ord(file.delimiter))
-        if (starts_cell & (text[1:-1] == ord("0")) & (text[2:] - ord("0") < 10)).any():
+        starts_cell = text[:-2] <= ord(",")  # White space and quotes are among these.
+        if file.delimiter > ",":
+            starts_cell |= text[:-2] == ord(file.delimiter)
+        digits = text - ord("0")
+        starts_cell &= (digits[2:] < 10).view(np.uint8) > digits[1:-1]  # A 0, and then a digit.
+        if starts_cell.any():
             return True
     return False
 

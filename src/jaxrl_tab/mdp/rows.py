@@ -99,38 +99,39 @@ class ListRows:
         width, per_member = self._cheapest_width(), self.num_states * self.num_actions
         shape = (*self.shape[:-2], width, self.num_actions, self.num_states)
         require_room(12 * math.prod(shape), "this model", "load fewer models at a time")
-        columns, slot = (self.next_states, probs, ending, rewards), self._slots()
-        # Where each pair's first outcome goes: worked out for each pair, not for each outcome.
-        members = np.arange(math.prod(self.shape[:-2]))[:, None, None] * (width * per_member)
-        first = members + np.arange(per_member).reshape(shape[-2:]).T
-        position = slot * per_member
-        position += first.ravel()[self.pairs]
-        fits: Any = slice(None) if self.counts.max() <= width else slot < width
-        tables = jax.tree.map(lambda x: _scatter(x[fits], position[fits], shape), columns)
-        if isinstance(fits, slice):
+        columns, order = (self.next_states, probs, ending, rewards), self._order()
+        starts = np.cumsum(self.counts) - self.counts
+        first, count = (
+            np.ascontiguousarray(x.reshape(self.shape).swapaxes(-1, -2))[..., None, :, :]
+            for x in (starts, self.counts)
+        )
+        slots = np.arange(width)[:, None, None]
+        source = first + slots if order is None else order.take(first + slots, mode="clip")
+        padding = slots >= count if self.counts.min() < width else None
+        tables = jax.tree.map(lambda x: _gather(x, source, padding), columns)
+        if self.counts.max() <= width:
             return Successors(*tables)
-        left_over = np.flatnonzero(~fits)
-        left_over = left_over[np.argsort(self.pairs[left_over], kind="stable")]
+        left_over = np.flatnonzero(np.arange(len(probs)) - np.repeat(starts, self.counts) >= width)
+        left_over = left_over if order is None else order[left_over]
         member, pair = np.divmod(self.pairs[left_over], per_member)
         state, action = np.divmod(pair, self.num_actions)
         listed = jax.tree.map(lambda x: x[left_over], columns)
         extra = Outcomes(state.astype(np.int32), action.astype(np.int32), *listed)
         return dataclasses.replace(Successors(*tables), overflow=self._overflow(extra, member))
 
-    def _slots(self) -> Any:
-        """For each outcome, how many outcomes of its pair are listed before it."""
-        rows = np.arange(len(self.pairs))
-        in_order = rows - np.repeat(np.cumsum(self.counts) - self.counts, self.counts)
+    def _order(self) -> Any:
+        """The rows in the order of their pairs, and else as listed; `None` if they are so."""
         if not np.any(self.pairs[1:] < self.pairs[:-1]):
-            return in_order
-        bits = len(rows).bit_length()
-        if len(self.counts).bit_length() + bits < 64:
-            # Sorting pair and row as one integer is several times faster than a stable argsort.
-            order = np.sort(self.pairs << bits | rows) & ((1 << bits) - 1)
-        else:
-            order = np.argsort(self.pairs, kind="stable")
-        rows[order] = in_order
-        return rows
+            return None
+        bits = len(self.pairs).bit_length()
+        if len(self.counts).bit_length() + bits >= 64:
+            return np.argsort(self.pairs, kind="stable")
+        # Sorting pair and row as one integer is several times faster than a stable argsort.
+        keys = self.pairs << bits
+        keys |= np.arange(len(keys), dtype=np.min_scalar_type(-len(keys)))
+        keys.sort()
+        keys &= (1 << bits) - 1
+        return keys
 
     def _cheapest_width(self) -> int:
         """Widen while enough pairs have another outcome to pay for padding the rest."""
@@ -147,6 +148,13 @@ class ListRows:
         position = (member + 1) * length + np.arange(len(member)) - np.cumsum(counts)[member]
         shape = (*self.shape[:-2], length)
         return jax.tree.map(lambda x: _scatter(x, position, shape), outcomes)
+
+
+def _gather(values: Any, source: Any, padding: Any) -> Any:
+    table = values.take(source, out=aligned_empty(source.shape, values.dtype), mode="clip")
+    if padding is not None:
+        np.copyto(table, 0, where=padding)
+    return table
 
 
 def _scatter(values: Any, position: Any, shape: tuple[int, ...]) -> Any:

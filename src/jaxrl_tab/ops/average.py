@@ -6,6 +6,7 @@ the chain mixes well. Any other model gets multichain policy iteration (Howard, 
 1994, section 9.2), which finds a gain for each state.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -74,9 +75,14 @@ def solve_by_sweeps(
         initial_v -= jnp.where(can_end, 0, initial_v[0])
     start = Backup.of(mdp, initial_v)
     first = Swept.of(start.v, start.improved, start.policy, 1)
-    swept = sweep_until(
-        mdp, can_end, settled, lambda q, _: best_actions(q), first, stop.max_iterations, plain
-    )
+
+    def deepen(last: Swept, pairs: Array) -> Array:
+        return lazy_sweeps(partial(sweep, mdp.under(last.policy)), last.improved, pairs)
+
+    def improve(q: Array, _last: Swept) -> Array:
+        return best_actions(q)
+
+    swept = sweep_until(mdp, can_end, deepen, settled, improve, first, stop.max_iterations, plain)
     gain, bound, rounding, wanted = bounds(swept)
 
     # The stationary mean of `v` lies within the range of `P^n v`, for every `n` and every class.

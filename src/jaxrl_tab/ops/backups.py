@@ -4,16 +4,21 @@ import functools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import UNROLLED, pick
 from jaxrl_tab.mdp.policies import single_policy, single_table
 
+_CACHED_OUTCOMES = 2**15
+
 
 def q_table(mdp: MDP, v: Array) -> Array:
     """`r + discount * P v` as `[a, s]`, with -inf for the actions that are not allowed."""
-    return mdp.restrict(mdp.reward_table + mdp.discount * mdp.transitions.expect(v))
+    q = mdp.restrict(mdp.reward_table + mdp.discount * mdp.transitions.expect(v))
+    # Fused with a maximum, a large model is read in more streams than a CPU can prefetch.
+    stored = mdp.num_actions > 1 and mdp.transition_size > _CACHED_OUTCOMES
+    return lax.optimization_barrier(q) if stored else q
 
 
 def best_values(table: Array) -> Array:

@@ -39,7 +39,13 @@ class Swept(NamedTuple):
 
 
 def extrapolated_sweeps(
-    chain: MDP, can_end: Array | bool, width: Array, rate: Array, goal: Array, limit: Array
+    chain: MDP,
+    can_end: Array | bool,
+    width: Array,
+    rate: Array,
+    goal: Array,
+    limit: Array,
+    may_leap: Array | bool = True,
 ) -> Swept:
     """Sweep from 0 in blocks until the residual is narrower than `goal`, or `limit` times.
 
@@ -68,7 +74,7 @@ def extrapolated_sweeps(
         ahead = shrink / (1 - shrink)
         residual = after - before
         leap = half_width(residual + ahead * (residual - (old.after - old.before)), can_end)
-        worthwhile = leap < _WORTHWHILE * width
+        worthwhile = (leap < _WORTHWHILE * width) & may_leap
         ahead = jnp.where(worthwhile, ahead, 0)
         return Swept(
             before + ahead * (before - old.before),

@@ -43,6 +43,11 @@ class _Moves(NamedTuple):
     def reach(self) -> int:
         return int(abs(self.rows - self.columns).max(initial=0))
 
+    def times(self, x: Any) -> Any:
+        terms = x[self.columns]
+        terms *= self.weights
+        return np.bincount(self.rows, terms, len(x))
+
     def matrix(self, states: int) -> Any:
         from scipy import sparse
 
@@ -54,7 +59,10 @@ def _solve(transposed: bool, banded_only: bool, needed: Any, b: Any, *entries: A
 
     if not needed:
         return b
-    b, moves = b.astype(float, copy=False), _Moves(*entries[:2], np.asarray(entries[2], float))
+    b, moves = (
+        b.astype(float, copy=False),
+        _Moves(entries[0], entries[1], np.asarray(entries[2], float)),
+    )
     if not np.isfinite(moves.weights).all():
         return np.nan
     if not moves.weights.all():
@@ -62,12 +70,13 @@ def _solve(transposed: bool, banded_only: bool, needed: Any, b: Any, *entries: A
     solve = _banded(moves, len(b), transposed)
     if solve is None and banded_only:
         return np.nan
-    matrix = moves.matrix(len(b)).T if transposed else moves.matrix(len(b))
-    solve = solve or _superlu(sparse.eye_array(len(b), format="csc") - matrix.tocsc())
-    return _refined(matrix, solve, b, 1 if transposed else np.inf)
+    if transposed:
+        moves = _Moves(moves.columns, moves.rows, moves.weights)
+    solve = solve or _superlu(sparse.eye_array(len(b), format="csc") - moves.matrix(len(b)).tocsc())
+    return _refined(moves, solve, b, 1 if transposed else np.inf)
 
 
-def _refined(moves: Any, solve: Solve, b: Any, order: float) -> Any:
+def _refined(moves: _Moves, solve: Solve, b: Any, order: float) -> Any:
     """The solution to rounding, or NaN, from a `solve` that may be only approximate."""
     from scipy.sparse import linalg
 
@@ -75,7 +84,7 @@ def _refined(moves: Any, solve: Solve, b: Any, order: float) -> Any:
     for done in range(_REFINEMENTS):
         if not np.isfinite(x).all():  # Singular: a discount of 1 on a chain that does not end.
             return np.nan
-        residual = b - x + moves @ x
+        residual = b - x + moves.times(x)
         size, scale = np.linalg.norm(residual, order), np.linalg.norm(abs(x) + abs(b), order)
         if not size > 8 * np.finfo(float).eps * scale:
             break
@@ -83,8 +92,8 @@ def _refined(moves: Any, solve: Solve, b: Any, order: float) -> Any:
             x = x + solve(residual)
             continue
         system, inverse = (
-            linalg.LinearOperator(moves.shape, f, dtype=float)
-            for f in (lambda x: x - moves @ x, solve)
+            linalg.LinearOperator((len(b), len(b)), f, dtype=float)
+            for f in (lambda x: x - moves.times(x), solve)
         )
         x = x + size * linalg.lgmres(system, residual / size, M=inverse, rtol=1e-8, maxiter=20)[0]
     return x if size <= 1e3 * np.finfo(float).eps * scale else np.nan

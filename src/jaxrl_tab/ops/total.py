@@ -19,6 +19,7 @@ from jaxrl_tab.ops import graphs
 from jaxrl_tab.ops.absorbing import Absorbing, gaps, size
 from jaxrl_tab.ops.backups import best_actions, best_values, q_table, sweep
 from jaxrl_tab.ops.branches import once
+from jaxrl_tab.ops.evaluation import change_chain, extrapolated_sweeps
 from jaxrl_tab.ops.gradients import with_gradient_of
 from jaxrl_tab.ops.iteration import Problem, StopRule
 from jaxrl_tab.ops.outcomes import allowed, ending, over_outcomes, unit_rounding
@@ -66,6 +67,8 @@ class _Ways(NamedTuple):
     can_rest: Array
     policy: Array
     stuck: Array
+    # Whether some state can either rest or go on. Values that overshoot there never come down.
+    may_linger: Array
 
     @classmethod
     def of(cls, mdp: MDP) -> "_Ways":
@@ -77,7 +80,8 @@ class _Ways(NamedTuple):
         closer = ends + over_outcomes(mdp, lambda p, there, here: p * (there < here), steps) > 0
         nearest = mdp.restrict(jnp.where(closer, ends - mdp.transitions.expect(distance), -jnp.inf))
         scores = jnp.where(can_rest, jnp.where(resting, ends, -1), nearest)
-        return cls(can_rest, best_actions(scores), steps == mdp.num_states)
+        may_linger = (can_rest & allowed(mdp) & ~resting).any()
+        return cls(can_rest, best_actions(scores), steps == mdp.num_states, may_linger)
 
 
 def _ends_of(chain: MDP) -> tuple[Array, Array]:
@@ -210,6 +214,14 @@ def solve_by_sweeps(
     def settled(swept: Swept) -> Array:
         return jnp.maximum(swept.high, -swept.low) <= 2 * tie_tolerance(swept.scale)
 
+    def deepen(last: Swept, pairs: Array) -> Array:
+        # Where episodes are long but mix well, one slow mode is left, and extrapolation removes it.
+        residual = last.improved - last.v
+        chain, goal = change_chain(mdp, last.policy, residual), tie_tolerance(last.scale) / 4
+        width, rate = size(residual), jnp.ones((), mdp.dtype)
+        swept = extrapolated_sweeps(chain, True, width, rate, goal, 2 * pairs, ~ways.may_linger)
+        return last.v + swept.after
+
     def improve(q: Array, last: Swept) -> Array:
         tied = pick(q, last.policy) >= best_values(q) - tie_tolerance(last.scale) / 2
         return jnp.where(tied, last.policy, best_actions(q))
@@ -223,7 +235,7 @@ def solve_by_sweeps(
         policy = improve(q, first._replace(scale=size(initial_v)))
         first = Swept.of(initial_v, best_values(q), policy, 1)
     limit = jnp.where(ways.stuck.any(), 0, stop.max_iterations)
-    swept = sweep_until(mdp, True, settled, improve, first, limit, plain)
+    swept = sweep_until(mdp, True, deepen, settled, improve, first, limit, plain)
     policy = swept.policy
 
     def certify() -> Total:

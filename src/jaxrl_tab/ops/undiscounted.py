@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -10,7 +9,7 @@ from jax import Array, lax
 
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.absorbing import size
-from jaxrl_tab.ops.backups import best_values, sweep
+from jaxrl_tab.ops.backups import best_values
 from jaxrl_tab.ops.bounds import extremes
 from jaxrl_tab.ops.evaluation import exact_change
 from jaxrl_tab.ops.iteration import Estimate, Problem, StopRule
@@ -82,13 +81,14 @@ def lazy_sweeps(step: Callable[[Array], Array], v: Array, pairs: Array | int) ->
 def sweep_until(
     mdp: MDP,
     can_end: Array | bool,
+    deepen: Callable[[Swept, Array], Array],
     settled: Callable[[Swept], Array],
     improve: Callable[[Array, Swept], Array],
     first: Swept,
     max_iterations: Array | int,
     plain: bool,
 ) -> Swept:
-    """Modified policy iteration: sweeps of a policy, and then `improve(q, last)` for the next one.
+    """Modified policy iteration: `deepen(last, pairs)` sweeps, and `improve(q, last)` chooses.
 
     It gives up when its budget is spent, or once the residual stands still, as it does where the
     chain has several classes or hardly mixes. Without `can_end`, values are relative to state 0.
@@ -102,8 +102,7 @@ def sweep_until(
 
     def advance(carry: Any) -> Any:
         last, pairs, spent, _ = carry
-        chain = mdp.under(last.policy)
-        v = last.improved if plain else lazy_sweeps(partial(sweep, chain), last.improved, pairs)
+        v = last.improved if plain else deepen(last, pairs)
         v = lax.optimization_barrier(v - jnp.where(can_end, 0, v[0]))
         q = stored_q_table(mdp, v)
         latest = Swept.of(v, best_values(q), improve(q, last), last.iterations + 1)
