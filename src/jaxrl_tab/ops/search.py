@@ -62,6 +62,8 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
     reach = mdp.discount / (1 - mdp.discount)
     can_end = mdp.can_end()
     cost = solve_cost(mdp) + 2 * mdp.num_actions  # A solve is followed by a backup too.
+    # Only a narrow band is factorised at that cost; a large grid takes four times as long.
+    dear = 4 * cost if solve_method(mdp) == "sparse" and mdp.num_states > _FEW_STATES else cost
     # Sparse factors grow faster than the model, while some 20 horizons of backups always suffice.
     short_horizon = (solve_method(mdp) == "sparse") & (2 * reach < mdp.num_states**0.5)
     assured = jnp.where(short_horizon, 20 * reach * (_ROUGH_SWEEPS + 2 * mdp.num_actions), 0)
@@ -81,7 +83,7 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
         # At the pace of this round, a settled policy would take `sweeps * togo / gained` more.
         gained, togo = jnp.log(width / swept.width), jnp.log(swept.width / goal)
         stuck = settled & (spent > cost / 10) & (swept.sweeps * togo > 2 * cost * gained)
-        hopeful = (spent < _SOLVES_TO_WAIT * cost) & ~stuck | (spent < assured)
+        hopeful = (spent < _SOLVES_TO_WAIT * dear) & ~stuck | (spent < assured)
         return backup.v + swept.after, _Pace(limit, swept.width, swept.rate, spent), hopeful
 
     zero = jnp.zeros((), mdp.dtype)
