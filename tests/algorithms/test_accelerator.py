@@ -1,21 +1,37 @@
 """Every algorithm on the engine's path for an accelerator, which needs no card to check."""
 
+import contextlib
+import functools
+from unittest import mock
+
 import jax
 import numpy as np
 import pytest
 
 import jaxrl_tab as jt
+from jaxrl_tab.engine.jobs import Job, cached_job
 from jaxrl_tab.engine.mapping import rehearsal
 from jaxrl_tab.ops.linear import without_host
 from tests.algorithms.test_contract import ALGORITHMS, KEY, MASK, assert_close, models
 
+APART = jax.make_user_context(False)  # Keeps those traces out of the other tests' caches.
 every_algorithm = pytest.mark.parametrize("algo", ALGORITHMS, ids=lambda algo: type(algo).__name__)
 
 
+@contextlib.contextmanager
+def as_on_a_gpu():
+    """The library then traces the loops that it would on a card, and this CPU runs them."""
+    cached_job.cache_clear()
+    try:
+        with APART(True), mock.patch.object(jax, "default_backend", return_value="gpu"):
+            yield
+    finally:
+        cached_job.cache_clear()
+
+
 def assert_stays_on_a_gpu(call):
-    with jt.engine.configure(strategy="vmap"), rehearsal() as jobs:
+    with as_on_a_gpu(), rehearsal() as jobs, jax.enable_x64(True):
         call()
-    with jax.enable_x64(True):
         jitted, types = jobs[-1][0].program(4)
         code = jax.export.export(jitted, platforms=["cuda"])(*types).mlir_module()
     assert "stablehlo.while" in code
@@ -38,12 +54,11 @@ def test_so_do_the_exact_solves_of_a_large_sparse_model(algo, states):
 @pytest.mark.slow
 @every_algorithm
 def test_members_side_by_side_equal_members_one_by_one(algo):
-    mdps, found = models("dense", (3,)), {}
-    for strategy in ("map", "vmap"):
-        with jt.engine.configure(strategy=strategy):
-            found[strategy] = jt.run(algo, mdps, KEY, steps=21, seeds=2, records=2).state
-    assert_close(found["vmap"].v, found["map"].v)
-    policy = found["vmap"].policy
+    call = functools.partial(jt.run, algo, models("dense", (3,)), KEY, steps=75, seeds=2, records=2)
+    with as_on_a_gpu():
+        found = call().state
+    assert_close(found.v, call().state.v)
+    policy = found.policy
     taken = policy > 0 if policy.ndim == 4 else np.eye(3, dtype=bool)[policy]
     assert not (taken & ~MASK).any()
 
@@ -57,3 +72,27 @@ def test_an_accelerators_last_resort_solves_a_ring(states, transposed, x64):
     x = np.asarray(jax.jit(without_host, static_argnums=2)(chain, b, transposed))
     moved = (np.roll(x, turn) + np.roll(x, 3 * turn)) / 2
     np.testing.assert_allclose(x - 0.99 * moved, b, atol=1e-13)
+
+
+def test_bursts_stop_at_the_same_episode():
+    mdp = jt.envs.random_walk()
+    call = functools.partial(
+        jt.run, jt.QLearning(), mdp, KEY, episodes=12, records=3, seeds=4, metrics="return"
+    )
+    with as_on_a_gpu():
+        found = call()
+    assert_close(found[:2], call()[:2])
+
+
+@pytest.mark.parametrize("method", [None, "vi"])
+def test_a_slow_member_does_not_hold_back_the_others(method):
+    P, R = np.eye(2)[::-1, None], [[1], [0]]
+    discounts = np.array([0.5] * 15 + [0.999])
+    mdps, widths, run = jt.MDP.from_dense(P, R, discounts), [], Job.run
+    with as_on_a_gpu(), mock.patch.object(Job, "run", lambda *x: widths.append(x[3]) or run(*x)):
+        found = jt.solve(mdps, tol=1e-6, method=method)
+    np.testing.assert_allclose(found.v[:, 0], 1 / (1 - discounts**2), atol=1e-6, rtol=0)
+    assert widths[0] == 16 and set(widths[1:]) <= {1}
+    assert method is None or (
+        len(widths) > 1 and found.iterations[0] < 32 < 10_000 < found.iterations[-1]
+    )

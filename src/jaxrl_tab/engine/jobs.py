@@ -89,7 +89,7 @@ class Job:
                         entry(own[i], slot[self._axes + j]) for j, i in enumerate(self._varying)
                     ]
                 taken = dict(enumerate(own)) | dict(zip(self._varying, rows, strict=True))
-                return structure.unflatten(taken.values()), tuple(slot[: self._axes])
+                return jax.tree.unflatten(structure, taken.values()), tuple(slot[: self._axes])
 
             if self.kernel.strategy == "vmap":
                 slots = slots, [own[i] for i in self._varying]

@@ -49,7 +49,7 @@ class Batch:
             cut = _window if on_host and is_plain else _gathered
             leaves[i], rows = cut(leaves[i], self._rank, known[sizes])
             columns.append(rows)
-        return leaves, np.array(columns or [padded], np.int32).T
+        return leaves, np.array(columns if columns else padded[None], np.int32).T
 
 
 def moved_once(leaf: Any) -> Any:

@@ -139,7 +139,7 @@ def few_levels(key: Array, count: int, dtype: Any) -> list[Array]:
 
 
 def scrambled(x: Array) -> Array:
-    """A bijection of 32-bit words in which each bit depends on all: the last step of MurmurHash3."""
+    """A bijection of 32-bit words in which each bit depends on all: MurmurHash3's last step."""
     x = (x ^ (x >> 16)) * np.uint32(0x85EBCA6B)
     x = (x ^ (x >> 13)) * np.uint32(0xC2B2AE35)
     return x ^ (x >> 16)

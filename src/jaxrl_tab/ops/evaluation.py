@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.backups import sweep
 from jaxrl_tab.ops.bounds import half_width
+from jaxrl_tab.ops.branches import on_accelerator
 from jaxrl_tab.ops.linear import ChainSystem
 
 _WORTHWHILE = 0.7
@@ -63,10 +64,11 @@ def extrapolated_sweeps(
 
     def block(old: Swept) -> Swept:
         # 2, 4 or 8 sweeps, whose roots and powers need no logarithm.
-        long = old.width * old.rate**2 > goal
+        long = on_accelerator() or old.width * old.rate**2 > goal
         two = long | (old.width * old.rate > goal)
         count = jnp.where(long, 8, jnp.where(two, 4, 2)).astype(jnp.int32)
-        before, after = lax.fori_loop(0, count // 2, twice, (old.before, old.after))
+        pairs = 4 if on_accelerator() else count // 2  # A fixed count needs no wait for the host.
+        before, after = lax.fori_loop(0, pairs, twice, (old.before, old.after))
         width = half_width(after - before, can_end)
         slowest = jnp.where(long, discount**8, jnp.where(two, discount**4, discount**2))
         shrink = jnp.minimum(width / old.width, slowest)

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.ops.backups import Backup
 from jaxrl_tab.ops.bounds import RELATIVE_TOLERANCE, Certificate, certify, target_bound
+from jaxrl_tab.ops.branches import while_in_bursts
 from jaxrl_tab.ops.linear import ChainSystem
 from jaxrl_tab.precision import exact_arithmetic
 
@@ -87,10 +88,12 @@ def iterate(
     stop: StopRule,
     v: Array | None = None,
     terms: Array | int | None = None,
+    burst: int = 1,
 ) -> Estimate:
     """Run `propose` from `v` (0 by default) until the bound is met or is out of reach.
 
     `terms` may bound the outcomes of a pair, to save counting them. An iteration is one backup.
+    On an accelerator, `burst` cheap iterations share one wait for the stop rule.
     """
     mdp = problem.mdp
     if exact_arithmetic.value and problem.temperature is None:
@@ -125,7 +128,7 @@ def iterate(
 
     first = check(v, jnp.int32(1))
     start = (first, memory, jnp.array(True), first.certificate.spread, jnp.int32(0))
-    last: Iterate = lax.while_loop(unfinished, advance, start)[0]
+    last: Iterate = while_in_bursts(unfinished, advance, start, burst)[0]
     return last.estimate()
 
 

@@ -136,7 +136,7 @@ def _krylov(product: Callable[[Array], Array], b: Array, steps: Array) -> Array:
 
 
 def without_host(chain: MDP, b: Array, transposed: bool) -> Array:
-    """An accelerator's last resort: dense factors, a member at a time, or sweeps down to rounding."""
+    """An accelerator's last resort: dense factors, a member at a time, or else sweeps."""
     if chain.num_states <= _DEVICE_STATES:
         solve = jax.custom_batching.sequential_vmap(lambda chain, b: _lu(chain)(b, transposed))
         return solve(chain, b)  # type: ignore[no-any-return]

@@ -13,9 +13,11 @@ from jaxrl_tab.algorithms.learning.arrays import when
 from jaxrl_tab.algorithms.learning.base import Learner
 from jaxrl_tab.mdp import MDP, Sampler
 from jaxrl_tab.mdp.sampling import Tables, entry_at
+from jaxrl_tab.ops.branches import on_accelerator, while_in_bursts
 
 LONGEST_EPISODE = 2**24
 _BLOCK_STEPS = 256
+_BURST = 32  # steps between two tests of a loop's condition, on an accelerator
 _BLOCK_NUMBERS = 2**13  # A block of noise stays in a core's cache.
 
 
@@ -83,13 +85,20 @@ class Loop:
     def start(self) -> Progress:
         """Before the first step."""
         block = None
-        if self.lanes[0].noise is not None:
+        if self.lanes[0].noise is not None and not on_accelerator():
             length, one = self._block_steps, self._one_noise
             block = jax.tree.map(lambda x: jnp.zeros((length, *x.shape), x.dtype), one)
         return Progress([lane.start() for lane in self.lanes], jnp.int32(0), block)
 
     def to_step(self, progress: Progress, stop: Array) -> Progress:
         """Go on until `stop` steps have been taken."""
+        if not on_accelerator():
+            return self._while(progress, lambda now: now.time < stop)
+        # A loop of a fixed length needs no wait for the host.
+        burst = min(self._block_steps, _BURST)
+        progress = lax.while_loop(
+            lambda now: now.time <= stop - burst, lambda now: self._scan(now, burst), progress
+        )
         return self._while(progress, lambda now: now.time < stop)
 
     def to_episode(self, progress: Progress, stop: Array) -> Progress:
@@ -100,20 +109,19 @@ class Loop:
             patient = (course.state.episode.age < LONGEST_EPISODE) & (now.time < 2**31 - 1)
             return (course.state.episode.number < stop) & patient  # type: ignore[no-any-return]
 
-        return self._while(progress, going)
+        return self._while(progress, going, _BURST)
 
     def by_steps(self, progress: Progress, steps: int) -> Progress:
         """Take a fixed number of steps, in loops that a caller's `grad` can go through."""
-
-        def run_block(now: Progress, length: int) -> Progress:
-            noise = self._draw(now.time, length)
-            return lax.scan(lambda now, own: (self._step(now, own), None), now, noise)[0]
-
         length = self._block_steps
         blocks, rest = divmod(steps, length)
         if blocks:
-            progress = lax.fori_loop(0, blocks, lambda _, now: run_block(now, length), progress)
-        return run_block(progress, rest) if rest else progress
+            progress = lax.fori_loop(0, blocks, lambda _, now: self._scan(now, length), progress)
+        return self._scan(progress, rest) if rest else progress
+
+    def _scan(self, now: Progress, length: int) -> Progress:
+        noise = self._draw(now.time, length)
+        return lax.scan(lambda now, own: (self._step(now, own), None), now, noise)[0]
 
     @functools.cached_property
     def _one_noise(self) -> Any:
@@ -137,10 +145,12 @@ class Loop:
         courses = [lane.advance(course, noise) for lane, course, noise in lanes]
         return Progress(courses, now.time + 1, now.block)
 
-    def _while(self, progress: Progress, going: Callable[[Progress], Array]) -> Progress:
+    def _while(
+        self, progress: Progress, going: Callable[[Progress], Array], burst: int = 1
+    ) -> Progress:
         if progress.block is None:
-            return lax.while_loop(
-                going, lambda now: self._step(now, self._noise(now.time)), progress
+            return while_in_bursts(
+                going, lambda now: self._step(now, self._noise(now.time)), progress, burst
             )
         length = self._block_steps
 

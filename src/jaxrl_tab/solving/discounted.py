@@ -1,6 +1,8 @@
 """`solve` and `evaluate` at discounts below 1."""
 
 import dataclasses
+import functools
+import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxrl_tab import engine
+from jaxrl_tab.engine.mapping import runs_on_cores
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import is_deterministic
 from jaxrl_tab.mdp.policies import checked_policy
@@ -23,6 +26,7 @@ from jaxrl_tab.solving.request import Request, joined
 from jaxrl_tab.solving.results import Solution
 
 _EVALUATION_TOLERANCE = 1e-12  # A policy has no actions to search, so more digits cost little.
+_FIRST_ITERATIONS = 128
 
 
 def solve(request: Request) -> Solution:
@@ -58,25 +62,44 @@ def _answer(request: Request, policy: Any, stop: StopRule) -> Solution:
     )
     if planner is not None:
         planner = planner.with_fields(dict.fromkeys(own))
-    shared, work = (planner, stop, request.temperature), 50.0 * mdp.transition_size
+    shared = planner, stop, request.temperature
     if request.traced:
         found = engine.map_members(_differentiable, (mdp, tables), shared, batch)
     else:
-        found = engine.map_members(
-            _begin, (mdp, tables), shared, batch, work=work, description="solve"
-        )
-    if not request.traced and not found.converged.all():
-        # Only the members that are left pay for exact solves, and for compiling them.
-        left = np.flatnonzero(~found.converged & (found.iterations < stop.max_iterations))
-        if len(left):
-            member = mdp, tables["policy"], found.v, found.iterations
-            rest = engine.map_members(
-                _resume, member, shared[1:], batch, work=100 * work, only=left, description="solve"
-            )
-            for whole, part in zip(found, rest, strict=True):
-                whole.reshape(-1, *part.shape[1:])[left] = part
+        found = _in_stages((mdp, tables), shared, batch)
     v, q, policy, *evidence = found
     return Solution(v, q.swapaxes(-1, -2), policy, *(x[()] for x in evidence))
+
+
+def _in_stages(member: Any, shared: Any, batch: tuple[int, ...]) -> Estimate:
+    """Each stage takes only the members that are left, so they alone pay for it and wait for it."""
+    (mdp, tables), (planner, stop, temperature) = member, shared
+    work, most = 50.0 * mdp.transition_size, stop.max_iterations
+    run = functools.partial(engine.map_members, shape=batch, work=work, description="solve")
+
+    def begin(limit: Any, **options: Any) -> Any:
+        capped = stop._replace(max_iterations=type(most)(limit))
+        return run(_begin, member, (planner, capped, temperature), **options)
+
+    def replace(left: Any, rest: Estimate) -> None:
+        for whole, part in zip(found, rest, strict=True):
+            whole.reshape(-1, *part.shape[1:])[left] = part
+
+    # Side by side, a planner's slowest member would hold up all. The default method drops those.
+    staged = planner is not None and math.prod(batch) > 1 and not runs_on_cores()
+    limit = min(_FIRST_ITERATIONS, most) if staged else most
+    found: Estimate = begin(limit)
+    if found.converged.all():
+        return found
+    while limit < most and len(
+        left := np.flatnonzero(~found.converged & (found.iterations >= limit))
+    ):
+        limit = min(8 * int(limit), most)
+        replace(left, begin(limit, only=left))
+    if len(left := np.flatnonzero(~found.converged & (found.iterations < most))):
+        reached = mdp, tables["policy"], found.v, found.iterations
+        replace(left, run(_resume, reached, shared[1:], work=100 * work, only=left))
+    return found
 
 
 def _in_model(mdp: MDP, policy: Array | None, found: Estimate) -> Estimate:

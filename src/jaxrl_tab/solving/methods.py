@@ -25,6 +25,7 @@ METHODS: dict[str, Planner] = {
     "momentum": algorithms.MomentumValueIteration(),
     "rank_one": algorithms.RankOneValueIteration(),
 }
+_BURST = 8
 CLASSICS = ("value_iteration", "policy_iteration", "modified_policy_iteration")
 _SHORT = dict(zip(("vi", "pi", "mpi"), CLASSICS, strict=True)) | {"halpern": "anchored"}
 
@@ -73,8 +74,9 @@ def by_planner(planner: Planner, problem: Problem, stop: StopRule, v: Array | No
         v, memory = planner.propose(mdp, latest.backup.shifted(mdp, latest.offset), memory)
         return v.astype(mdp.dtype), memory, True
 
-    if not isinstance(planner, algorithms.PolicyIteration):
+    by_sweeps = not isinstance(planner, algorithms.PolicyIteration)
+    if by_sweeps:
         # A bound that shrinks by the discount needs about a horizon to show progress over noise.
         stop = stop._replace(patience=stop.patience + 2 / (1 - mdp.discount))
     memory = planner.remember(mdp, jnp.zeros(mdp.num_states, mdp.dtype) if v is None else v)
-    return iterate(problem, propose, memory, stop, v)
+    return iterate(problem, propose, memory, stop, v, burst=_BURST if by_sweeps else 1)
