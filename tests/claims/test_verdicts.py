@@ -169,6 +169,24 @@ def test_a_rare_precondition_is_inconclusive(width):
     assert (report.cases > 0) == (width > 0)
 
 
+@pytest.mark.parametrize("width", [0, 0.002])
+def test_each_part_needs_its_own_precondition_met(width):
+    def claim(x, y):
+        both = claims.all_of(claims.at_most(x, 2), claims.at_most(x, 3, where=abs(y - 0.5) < width))
+        return claims.all_of(claims.at_most(y, 2), both, claims.equal(y, y))
+
+    report = on_floats(lambda x, y: jax.vmap(claim, (0, None))(jnp.stack([x, y]), y), 5000)
+    assert report.verdict == "inconclusive"
+    assert report.reason.endswith("of 5,000 cases meet the precondition of part 3")
+
+
+def test_parts_may_exclude_each_other():
+    def claim(x, y):
+        return claims.all_of(claims.at_most(x, y, where=x < y), claims.at_most(y, x, where=x > y))
+
+    assert on_floats(claim).verdict == "holds"
+
+
 def test_a_violation_under_a_rare_precondition_still_refutes():
     report = on_floats(lambda x, y: claims.at_most(2, x, where=abs(y - 0.5) < 0.002), 5000)
     assert report.verdict == "refuted"

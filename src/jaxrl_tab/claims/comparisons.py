@@ -1,6 +1,7 @@
 """What a claim returns: two sides, and the precondition under which they are compared."""
 
 import dataclasses
+import itertools
 from typing import Any
 
 import jax
@@ -15,13 +16,15 @@ from jaxrl_tab.errors import InputError
 class Comparison:
     """`left <= right`, or `left == right` where `identity`, in the elements where `where`.
 
-    The four arrays have one shape.
+    The arrays have one shape. `part` says which of the `parts` of `all_of` an element is from.
     """
 
     left: Array
     right: Array
     where: Array
     identity: Array
+    part: Array
+    parts: int = dataclasses.field(default=1, metadata={"static": True})
 
     def __bool__(self) -> bool:
         # `first and second` would check only one of the two.
@@ -45,7 +48,12 @@ def all_of(*comparisons: Comparison) -> Comparison:
     """The claim that every one of these holds. Their elements are laid end to end."""
     if not comparisons or not all(isinstance(x, Comparison) for x in comparisons):
         raise InputError("all_of takes one or more results of claims.at_most or claims.equal")
-    joined: Comparison = jax.tree.map(lambda *x: jnp.concatenate(x, axis=None), *comparisons)
+    *firsts, parts = itertools.accumulate((x.parts for x in comparisons), initial=0)
+    numbered = (
+        dataclasses.replace(x, part=x.part + first, parts=parts)
+        for x, first in zip(comparisons, firsts, strict=True)
+    )
+    joined: Comparison = jax.tree.map(lambda *x: jnp.concatenate(x, axis=None), *numbered)
     return joined
 
 
@@ -60,6 +68,5 @@ def _compare(left: Any, right: Any, where: Any, *, identity: bool) -> Comparison
         left, right, where = jnp.broadcast_arrays(left, right, where)
     except ValueError:
         raise InputError(f"the shapes of a claim do not match: {shapes}") from None
-    return Comparison(
-        left.astype(float), right.astype(float), where, jnp.full(left.shape, identity)
-    )
+    identities, part = jnp.full(left.shape, identity), jnp.zeros(left.shape, jnp.int32)
+    return Comparison(left.astype(float), right.astype(float), where, identities, part)

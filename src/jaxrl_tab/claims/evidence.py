@@ -1,6 +1,7 @@
 """The running account of a check, and the report that it comes to."""
 
 import dataclasses
+from collections import Counter
 
 import numpy as np
 
@@ -26,12 +27,13 @@ class Evidence:
         self.cut_short = False
         self._identity = False
         self._tables: list[dict[str, Table]] = []
+        self._drawn, self._met = Counter[int](), Counter[int]()  # cases, for each part of `all_of`
         self._tightness = np.nan
         self._closest: tuple[tuple[float, float], Space, Table, Sides] | None = None
 
     def count(self, space: Space, rows: Table, sides: Sides, *, violations: bool = False) -> None:
         """Take in cases. An excess over the bound counts only if `violations` are confirmed."""
-        self.cases += int(sides.applies.sum())
+        self.cases += int(sides.applies.any(1).sum())
         if not sides.where.any():
             return
         self._identity = bool(sides.identity.all())
@@ -59,10 +61,14 @@ class Evidence:
             "left": sides.left[element],
             "right": sides.right[element],
             "tightness": np.fmax.reduce(sides.tightness(), 1),
-            "applies": sides.applies,
+            "applies": sides.applies.any(1),
             "undefined": (sides.where & np.isnan(sides.gap)).any(1),
         }
         self._tables.append(space.describe(rows) | columns)
+        drawn = sides.take(columns["family"] != "search")
+        for part in np.unique(drawn.part).tolist():
+            self._drawn[part] += len(drawn.part)
+            self._met[part] += int((drawn.applies & (drawn.part == part)).any(1).sum())
 
     def report(self, witness: Witness | None = None, reason: str = "") -> Report:
         """The verdict: refuted for this `reason` if there is a `witness`."""
@@ -99,18 +105,17 @@ class Evidence:
 
     def _unrefuted(self, data: dict[str, Table]) -> tuple[Verdict, str]:
         drawn = data["family"] != "search"
-        total, met, undefined = (
-            x[drawn].sum() for x in (drawn, data["applies"], data["undefined"])
-        )
         if self.doubt:
             return "inconclusive", self.doubt
-        if undefined:
+        if undefined := data["undefined"][drawn].sum():
             return "inconclusive", (
-                f"the comparison is NaN in {undefined:,} of {total:,} cases; "
+                f"the comparison is NaN in {undefined:,} of {drawn.sum():,} cases; "
                 "exclude them with where=, if that is meant"
             )
-        if met < max(min(_FEWEST_CASES, total / 2), _LEAST_SHARE * total):
-            return "inconclusive", f"only {met:,} of {total:,} cases meet the precondition"
+        for part, total in sorted(self._drawn.items()):
+            if (met := self._met[part]) < max(min(_FEWEST_CASES, total / 2), _LEAST_SHARE * total):
+                reason = f"only {met:,} of {total:,} cases meet the precondition"
+                return "inconclusive", reason + f" of part {part + 1}" * (len(self._drawn) > 1)
         reason = f"no counterexample in {self.cases:,} cases"
         if samples := self.claim.samples:
             reason += f" of {samples.count:,} samples each"

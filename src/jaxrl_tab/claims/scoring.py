@@ -27,7 +27,14 @@ class Sides(NamedTuple):
     right: Table
     where: Table
     identity: Table
+    part: Table
     floor: Table
+
+    @classmethod
+    def of(cls, blocks: list[Comparison]) -> "Sides":
+        """Blocks of cases in order, with a floor of 0."""
+        x = jax.tree.map(lambda *block: np.concatenate(block), *blocks)
+        return cls(x.left, x.right, x.where, x.identity, x.part, np.zeros_like(x.left))
 
     def take(self, cases: Any) -> "Sides":
         """Some of the cases."""
@@ -41,8 +48,8 @@ class Sides(NamedTuple):
 
     @property
     def applies(self) -> Table:
-        """Whether each case meets the precondition in some element, and not just by rounding."""
-        met: Table = (self.where & (self.floor != np.inf)).any(1)
+        """Whether each element meets its precondition, and not just by rounding."""
+        met: Table = self.where & (self.floor != np.inf)
         return met
 
     @property
@@ -98,10 +105,7 @@ class Scorer:
             for start in range(0, len(rows), self.block):
                 block = rows[np.minimum(np.arange(start, start + self.block), len(rows) - 1)]
                 results.append(engine.map_members(self, block, factors, (self.block,)))
-        left, right, where, identity = (
-            np.concatenate(x)[: len(rows)] for x in zip(*map(jax.tree.leaves, results), strict=True)
-        )
-        return Sides(left, right, where, identity, np.zeros_like(left))
+        return Sides.of(results).take(slice(len(rows)))
 
     def measured(self, rows: Table, trials: int = 1) -> Sides:
         """The comparisons, with a floor as high as disturbed arithmetic moves them.

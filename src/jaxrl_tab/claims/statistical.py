@@ -51,12 +51,11 @@ class _Moments:
     variance: Table
     spread: Table
     identity: Table
+    part: Table
 
     @classmethod
     def of(cls, blocks: list[Comparison]) -> "_Moments":
-        left, right, where, identity = map(
-            np.concatenate, zip(*map(jax.tree.leaves, blocks), strict=True)
-        )
+        left, right, where, identity, part, _ = Sides.of(blocks)
         count, difference = where.sum(0), left - right
         means = [x.sum(0, where=where) / count for x in (left, right)]
         squares = ((difference - (means[0] - means[1])) ** 2).sum(0, where=where)
@@ -64,7 +63,7 @@ class _Moments:
         spread = difference.max(0, where=where, initial=0) - difference.min(
             0, where=where, initial=0
         )
-        return cls(count, means[0], means[1], squares / (count - 1), spread, identity[0])
+        return cls(count, means[0], means[1], squares / (count - 1), spread, identity[0], part[0])
 
     def sides(self, spread: float, tests: int, fewest: int) -> Sides:
         """The means, with a floor that chance exceeds at the rate `FALSE_ALARM` over all tests."""
@@ -72,7 +71,8 @@ class _Moments:
         chance = np.sqrt(2 * self.variance * level / self.count)
         unseen = 7 * spread * level / (3 * (self.count - 1))
         floor = chance + unseen + _ROUNDING * (abs(self.left) + abs(self.right))
-        return Sides(self.left, self.right, self.count >= fewest, self.identity, floor).take(None)
+        where = self.count >= fewest
+        return Sides(self.left, self.right, where, self.identity, self.part, floor).take(None)
 
 
 class Trial:
