@@ -15,8 +15,8 @@ class Budget:
     Attributes:
         cases: the random cases, over all sizes.
         sizes: the most sizes of MDP to try, though every example's is. Each must be compiled.
-        rounds: the rounds of search on a small size. The first gets three times as many, and a
-            large one gets one. 0 only samples.
+        rounds: the rounds of search on a small size, which gets more while they make progress.
+            The first size gets three times as many, and a large one gets one. 0 only samples.
         examples: whether to check the claim's examples too, such as its extremal MDPs.
         seconds: when to cut sampling and search short. The report says so if that happens.
     """

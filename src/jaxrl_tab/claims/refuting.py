@@ -19,6 +19,7 @@ from jaxrl_tab.claims.witness import Witness
 
 _SMALL_WIDTH = 120  # A case of more numbers gets one round of search.
 _FIRST_SIZE_EFFORT = 3  # Search is cheapest there, and most counterexamples are.
+_PROGRESS = 0.002  # A round that adds this much to the best score of a part earns another.
 _POOL_NUMBERS = 2**22
 _TRIALS = 4
 _FREE_RULINGS = 6  # for each size
@@ -112,7 +113,9 @@ class Hunt:
         rounds = self._budget.rounds * (1 if self._searched else _FIRST_SIZE_EFFORT)
         now = evidence.clock()
         self._deadline = now + share * (self._budget.seconds - now)
-        for _ in range(rounds if space.genes.width <= _SMALL_WIDTH else min(rounds, 1)):
+        small = space.genes.width <= _SMALL_WIDTH
+        rounds = rounds if small else min(rounds, 1)
+        while rounds:
             if not self._in_time():
                 evidence.cut_short = True
                 return
@@ -121,6 +124,8 @@ class Hunt:
                 evidence.count(space, found.rows, found.sides)
                 yield from self._violations(space, found)
             evidence.record(space, search.climbers.rows, search.climbers.sides, "search")
+            rising = (search.climbers.sides.best() > pool.sides.best() + _PROGRESS).any()
+            rounds = max(rounds - 1, int(small and rising))
             pool = Found.join(pool, search.climbers)
             self._searched.append(sizes)
 

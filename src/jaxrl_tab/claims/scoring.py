@@ -66,6 +66,11 @@ class Sides(NamedTuple):
         ratio = np.where(np.isinf(gap) & np.isfinite(self.floor), np.sign(gap), ratio)
         return np.where(self.where & ~np.isnan(ratio), ratio, UNUSABLE)
 
+    def best(self) -> Table:
+        """The highest score of each part of `all_of`, over all the cases."""
+        scores, part = self.scores().max(0), self.part[0]
+        return np.array([scores[part == each].max() for each in np.unique(part)])
+
     def tightness(self) -> Table:
         """`left / right` where that is clear of rounding, or the residual if all are identities."""
         if self.identity.all():
