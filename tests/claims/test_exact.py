@@ -70,6 +70,14 @@ def linear(x):
     )
 
 
+def least_squares(x):
+    deficient = jnp.stack([x[0], 2 * x[0], x[1], 0 * x[2]])
+    return (
+        [jnp.linalg.pinv(y) for y in (x, deficient, deficient.T, 0 * x, jnp.exp(x[:2]))],
+        (jnp.linalg.lstsq(x[:, :2], x[0])[:2], jnp.linalg.lstsq(deficient.T, x)[0]),
+    )
+
+
 def loops(x):
     halvings = jax.vmap(lambda y: lax.while_loop(lambda c: c > 0.01, lambda c: c / 2, y))
     return (
@@ -91,7 +99,9 @@ def library(x):
     )
 
 
-@pytest.mark.parametrize("function", [moved, ordered, irrational, linear, loops, library])
+@pytest.mark.parametrize(
+    "function", [moved, ordered, irrational, linear, least_squares, loops, library]
+)
 def test_it_agrees_with_floats(function):
     expected = jax.jit(function)(TABLE.astype(float))
     for found, wanted in zip(*map(jax.tree.leaves, (exactly(function), expected)), strict=True):

@@ -5,6 +5,7 @@ be had is the `UndecidedError` that says why. It spreads as NaN does, so unused 
 """
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import flint
@@ -95,7 +96,7 @@ class _Interpreter:
     def _results(self, equation: Any, operands: list[Any]) -> Sequence[Any]:
         name = equation.primitive.name
         if name in jaxprs.CALLS:
-            return self.run(jaxprs.callee(equation), *operands)
+            return self._call(jaxprs.callee(equation), operands)
         if name in ("cond", "custom_linear_solve", "scan", "while"):
             results: list[Any] = getattr(self, f"_{name}")(equation, operands)
             return results
@@ -116,6 +117,16 @@ class _Interpreter:
         if name in movement.BY_POSITION:
             return movement.by_position(equation, operands)
         raise UndecidedError(f"the operation {name} has no exact version here")
+
+    def _call(self, callee: Any, operands: list[Any]) -> list[Any]:
+        source = getattr(callee, "jaxpr", callee).debug_info
+        if (
+            source.func_name in matrices.FUNCTIONS
+            and Path(source.func_filename).match("jax/_src/numpy/linalg.py")
+            and all(_known(x).ndim in (0, 2) for x in operands)
+        ):
+            return list(matrices.FUNCTIONS[source.func_name](*operands))
+        return self.run(callee, *operands)
 
     def _cond(self, equation: Any, operands: list[Any]) -> list[Any]:
         branches = equation.params["branches"]

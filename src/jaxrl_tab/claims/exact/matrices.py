@@ -81,8 +81,7 @@ def _ascending(matrix: Any) -> Any:
 
 def _singular_values(matrix: Any, **_: Any) -> Any:
     wide = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
-    gram = arithmetic.dot(wide, wide, dimension_numbers=(((1,), (1,)), ((), ())))
-    return each(n.sqrt, _ascending(gram)[::-1])
+    return each(n.sqrt, _ascending(_product(wide, wide.T))[::-1])
 
 
 def _batched(function: Callable[..., Any]) -> Rule:
@@ -119,6 +118,39 @@ def _eigh(x: Any, *, lower: bool, **_: Any) -> Any:
     read = np.tri(x.shape[-1], dtype=bool)
     return [NO_VECTORS, _batched(_ascending)(np.where(read if lower else read.T, x, x.mT))]
 
+
+def _pseudoinverse(matrix: Any, *_cutoff: Any) -> Any:
+    """By Greville's recursion over the columns. With no rounding, the rank needs no cutoff."""
+    if matrix.shape[0] < matrix.shape[1]:
+        return _pseudoinverse(matrix.T).T
+    inverse = matrix.T[:0]
+    for k, column in enumerate(matrix.T):
+        known = _product(inverse, column)
+        rest = each(n.sub, column, _product(matrix[:, :k], known))
+        if n.sign(square := _product(rest, rest)):
+            row = each(n.div, rest, np.array([square]))
+        else:
+            square = n.add(ONE, _product(known, known))
+            row = each(n.div, _product(known, inverse), np.array([square]))
+        inverse = np.vstack([each(n.sub, inverse, each(n.mul, known[:, None], row)), row])
+    return inverse
+
+
+def _product(left: Any, right: Any) -> Any:
+    """`left @ right`, for vectors and matrices."""
+    return arithmetic.dot(left, right, dimension_numbers=(((left.ndim - 1,), (0,)), ((), ())))
+
+
+def _least_squares(matrix: Any, b: Any, _cutoff: Any) -> list[Any]:
+    rest = UndecidedError("the rank and singular values of lstsq have no exact version here")
+    return [_product(_pseudoinverse(matrix), b), rest]
+
+
+# Functions of `jnp.linalg` that go through singular vectors, though their results are fractions.
+FUNCTIONS: dict[str, Rule] = {
+    "_pinv": lambda *operands: [_pseudoinverse(*operands)],
+    "_lstsq_solve": _least_squares,
+}
 
 RULES: dict[str, Rule] = {
     "cholesky": _batched(_cholesky),
