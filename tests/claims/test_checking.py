@@ -82,9 +82,26 @@ def test_a_report_depends_on_the_key_alone():
     assert (claims.check(small_rewards, jax.random.key(1), budget).data["left"] != first).any()
 
 
-def test_a_check_that_runs_out_of_time_says_so():
-    report = claims.check(small_rewards, KEY, seconds=0)
-    assert report.reason == "no counterexample in 512 cases, when time ran out"
+def test_a_check_that_runs_out_of_time_says_so_and_still_tries_the_largest_size():
+    claim = claims.given(mdp=claims.mdps(states=(1, 4), actions=2))(
+        lambda mdp: claims.at_most(mdp.discount, 1)
+    )
+    report = claims.check(claim, KEY, seconds=0)
+    assert report.reason == "no counterexample in 1,024 cases, when time ran out"
+    assert set(report.data["states"]) == {2, 4}
+
+
+@pytest.mark.slow
+def test_the_search_goes_on_while_it_makes_progress():
+    target = np.arange(20) / 190
+
+    @claims.given(p=claims.distributions(20))
+    def never_near(p):
+        return claims.all_of(claims.at_most(1, 1), claims.at_most(0.01, abs(p - target).sum()))
+
+    report = claims.check(never_near, KEY, cases=500, rounds=1)
+    assert report.verdict == "refuted"
+    assert (report.data["family"] == "search").sum() >= 3 * 128  # It outlasted its three rounds.
 
 
 def test_an_example_refutes_what_random_cases_miss():

@@ -18,7 +18,8 @@ class Budget:
         rounds: the rounds of search on a small size, which gets more while they make progress.
             The first size gets three times as many, and a large one gets one. 0 only samples.
         examples: whether to check the claim's examples too, such as its extremal MDPs.
-        seconds: when to cut sampling and search short. The report says so if that happens.
+        seconds: when to cut sampling and search short, as the report then says. The largest size
+            still gets some cases.
     """
 
     cases: int = 20_000

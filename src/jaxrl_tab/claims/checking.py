@@ -99,7 +99,8 @@ def run_check(claim: Claim | str, data: Any, budget: Budget, progress: bool = Fa
         )
         for done, sizes in enumerate(plan):
             own = [example.row for example in examples if example.sizes == sizes]
-            if done and clock() > budget.seconds and not own:
+            # A claim that is false only on many states must not slip through for lack of time.
+            if 0 < done < len(plan) - 1 and clock() > budget.seconds and not own:
                 evidence.cut_short = True
                 continue
             cases = len(range(done, budget.cases, len(plan)))

@@ -59,6 +59,15 @@ class Report:
             else f"{self.tightness:.4f}"
         )
 
+    @property
+    def measure(self) -> str:
+        """What `tightness` is, in words."""
+        return "largest residual" if self.identity else "tightness"
+
+    @property
+    def cell(self) -> str:
+        """`figure` for a table's column of tightness."""
+        return "residual " * self.identity + self.figure
+
     def __repr__(self) -> str:
-        measure = "largest residual" if self.identity else "tightness"
-        return f"{self.name}: {self.verdict} ({self.reason}), {measure} {self.figure}"
+        return f"{self.name}: {self.verdict} ({self.reason}), {self.measure} {self.figure}"

@@ -66,7 +66,6 @@ class Search:
         self._watched = watched | (rng.random((count, 1)) < 0.5)
         held = rng.random((count, len(space.genes.genes))) < rng.choice([0, 0.5, 1], (count, 1))
         self._held = held[:, space.genes.gene] & space.genes.scalar
-        self._softening = np.zeros((count, 1))
         self.climbers = self._starts()
         sizes = np.nan_to_num(self.climbers.sides.size, posinf=0) * self._watched
         self._softening = sizes.max(1, keepdims=True) * (rng.random((count, 1)) < 0.25)

@@ -13,7 +13,7 @@ import typer
 
 import jaxrl_tab
 from jaxrl_tab import engine
-from jaxrl_tab.claims import QUICK, THOROUGH, Budget, Claim, Report, lookup, output
+from jaxrl_tab.claims import QUICK, THOROUGH, Budget, Claim, lookup, output
 from jaxrl_tab.claims.verification import Verification
 from jaxrl_tab.claims.verification import verify as verify_all
 from jaxrl_tab.cli.sweep import Scheduler
@@ -138,15 +138,11 @@ def _tabulated(
             if not index:
                 row("claim", "verdict", "tightness", "evidence")
             report = result.report
-            row(report.name, report.verdict, _tightness(report), report.reason)
+            row(report.name, report.verdict, report.cell, report.reason)
             for control in result.controls:
                 verdict = "refuted" if control.verdict == "refuted" else "SURVIVES"
-                row(_CONTROL + control.name, verdict, _tightness(control), control.reason)
+                row(_CONTROL + control.name, verdict, control.cell, control.reason)
             yield result
-
-
-def _tightness(report: Report) -> str:
-    return "residual " * report.identity + report.figure
 
 
 def _explain(result: Verification) -> None:

@@ -69,9 +69,8 @@ def _findings(report: Report) -> str:
     first, *rest = report.statement.split("\n\n")
     html = f'<p class="statement">{escape(first)}</p>'
     html += "".join(f'<p class="note">{escape(text)}</p>' for text in rest)
-    measure = "Largest residual" if report.identity else "Tightness"
     html += f"<p>{escape(report.reason[:1].upper() + report.reason[1:])}. "
-    html += f"{measure}: {report.figure}.</p>"
+    html += f"{report.measure.capitalize()}: {report.figure}.</p>"
     counted, witness, refuted = histogram(report), report.witness, report.verdict == "refuted"
     title = "Counterexample" if refuted else "Tightest case"
     figures = [f"<figure>{drawings.bars(counted)}</figure>"] if counted else []
@@ -100,7 +99,7 @@ def _row(index: int, result: Verification) -> str:
     return (
         f'<tr><td><a href="#claim-{index}">{escape(report.name)}</a><td>{report.kind}'
         f'<td>{_badge(report)}<td class="number">{report.cases:,}'
-        f'<td class="number">{"residual " * report.identity}{report.figure}'
+        f'<td class="number">{report.cell}'
         f'<td class="number">{fallen}'
     )
 
