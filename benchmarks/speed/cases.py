@@ -15,7 +15,7 @@ import xarray as xr
 from matplotlib import pyplot
 
 import jaxrl_tab as jt
-from benchmarks.speed import criteria, peers
+from benchmarks.speed import criteria
 from benchmarks.speed import references as by
 from benchmarks.speed.models import (
     closed_classes,
@@ -83,6 +83,13 @@ def pure(operator, model, second, reference):
     return Case(f"ops.{operator.__name__}", model, call, reference)
 
 
+def drawing(family, model, *sizes):
+    def call(key, batch):
+        return family(key, *sizes, batch=batch)
+
+    return Case(f"envs.{family.__name__}", model, call, by.drawing)
+
+
 def sweeping(name, algo, model, **options):
     """A sweep of three step sizes into a new store, beside the same calls of `run`."""
     sizes, options = (0.05, 0.1, 0.3), options | {"records": 20, "metrics": ["q_error"]}
@@ -128,8 +135,44 @@ def _bootstrap(curves):
     )
 
 
-def _quantecon(arrays):
-    return peers.quantecon_model(arrays, 0, 0.9)
+def _from_function():
+    return jt.from_function(_chain, 0, 3, 0.9)
+
+
+def _outcomes():
+    return [_chain(state, action) for state in range(20_011) for action in range(3)]
+
+
+def _taxi():
+    return gymnasium.make("Taxi-v4")
+
+
+def _from_gymnasium():
+    return jt.from_gymnasium(_taxi(), 0.9)
+
+
+def _from_toolbox(arrays):
+    return jt.from_pymdptoolbox(arrays.probs[0].swapaxes(0, 1), arrays.rewards[0], 0.9)
+
+
+def _load(npz):
+    return dict(np.load(npz))
+
+
+def _save(arrays, npz):
+    np.savez(npz, *arrays)
+
+
+def _filled(arrays):
+    return np.ones((*arrays.rewards.shape, arrays.rewards.shape[1]))
+
+
+def _fixed_point(one, policy):
+    return jt.td_fixed_point(one, features=policy, policy=policy)
+
+
+def _fit(log, key):
+    return jt.fit(jt.QLearning(source=log), key, discount=0.9)
 
 
 ENDING = {"discount": 1.0, "change": criteria.with_an_end}
@@ -141,6 +184,7 @@ LEARNERS = [jt.SARSA(), jt.ExpectedSARSA(), jt.DoubleQLearning(), jt.ActorCritic
 LEARNERS += [jt.MonteCarloControl(horizon=30), jt.OptimisticQLearning(horizon=7)]
 LEARNERS += [lambda pi: jt.TD(policy=pi), lambda pi: jt.MonteCarlo(policy=pi, horizon=30)]
 AGENTS = [jt.PSRL(), jt.UCRL2(), jt.UCBVI(horizon=7), jt.RMax(), jt.CertaintyEquivalence()]
+ONE = Model(garnet, (1, 23, 3, 3))
 FEW = Model(garnet, (30, 23, 3, 3))
 
 PARTS = {
@@ -205,130 +249,40 @@ PARTS = {
         *solving(MEDIUM, name="method=pi", reference=linear_solves(5), method="pi"),
     ],
     "functions": [
-        *(
-            Case("evaluate", x, lambda mdp, policy: jt.evaluate(mdp, policy), backups(20))
-            for x in (TINY, WIDE, BIG, GRID)
-        ),
-        *(
-            Case("MDP from arrays", x, lambda arrays: arrays.build(0.9), by.copying)
-            for x in (TINY, Model(dense, (9, 300, 17)), BIG)
-        ),
-        Case("stack", FEW, lambda mdp: jt.stack(list(mdp)), by.copying),
-        Case(
-            "to_dense",
-            MEDIUM,
-            lambda mdp: mdp.to_dense(),
-            by.plain("filling it", lambda: np.ones((3, 777, 5, 777))),
-        ),
-        Case("envs.garnet", BIG, lambda key: jt.envs.garnet(key, 50_021, 7, 3), by.drawing),
-        Case(
-            "envs.dirichlet",
-            TINY,
-            lambda key: jt.envs.dirichlet(key, 2, 2, batch=100_000),
-            by.drawing,
-        ),
-        Case(
-            "envs.slippery_grid",
-            Model(grid, (9, 83)),
-            lambda key: jt.envs.slippery_grid(key, 83, batch=9),
-            by.drawing,
-        ),
+        *(Case("evaluate", x, jt.evaluate, backups(20)) for x in (TINY, WIDE, BIG)),
+        Case("evaluate", GRID, jt.evaluate, backups(1000)),
+        *(Case("MDP", x, lambda arrays: arrays.build(0.9), by.copying) for x in (TINY, WIDE, BIG)),
+        Case("stack", Model(garnet, (300, 777, 5, 3)), jt.stack, by.copying),
+        Case("to_dense", MEDIUM, lambda mdp: mdp.to_dense(), by.plain("np.ones", _filled)),
+        drawing(jt.envs.garnet, BIG, 50_021, 7, 3),
+        drawing(jt.envs.dirichlet, TINY, 2, 2),
+        drawing(jt.envs.slippery_grid, Model(grid, (9, 83)), 83),
         pure(jt.ops.bellman, BIG, "v", backups(1)),
         pure(jt.ops.greedy, BIG, "q", backups(1)),
-        pure(jt.ops.policy_values, GRID, "policy", backups(100)),
+        pure(jt.ops.policy_values, GRID, "policy", backups(1000)),
         pure(jt.ops.occupancy, BIG, "policy", backups(20)),
         pure(jt.ops.optimal_values, BIG, "", backups(20)),
-        Case(
-            "stationary_distribution",
-            GRID,
-            lambda mdp, policy: jt.stationary_distribution(mdp, policy),
-            backups(1000),
-        ),
-        Case(
-            "mismatch_coefficient",
-            SMALL,
-            lambda mdp, policy: jt.mismatch_coefficient(mdp, target=policy),
-            linear_solves(1),
-        ),
-        Case("action_gaps", BIG, lambda mdp: jt.action_gaps(mdp), backups(20)),
-        Case("bias_span", SMALL, lambda mdp: jt.bias_span(mdp), backups(20)),
-        Case(
-            "diameter",
-            Model(garnet, (1, 401, 3, 3)),
-            lambda mdp: jt.diameter(mdp),
-            backups(401 * 20),
-        ),
-        Case(
-            "diameter", Model(dense, (1, 150, 3)), lambda mdp: jt.diameter(mdp), backups(150 * 20)
-        ),
-        Case(
-            "td_fixed_point",
-            MEDIUM._replace(sizes=(1, 777, 5, 3)),
-            lambda one, policy: jt.td_fixed_point(one, policy, policy),
-            linear_solves(1),
-        ),
-        Case(
-            "simulate",
-            SMALL,
-            lambda mdp, policy, key: jt.simulate(mdp, policy, key, steps=10_000),
-            transitions(10_000),
-        ),
-        Case(
-            "fit",
-            Model(garnet, (1, 23, 3, 3)),
-            lambda log, key: jt.fit(jt.QLearning(source=log), key, discount=0.9),
-            transitions(500_000),
-        ),
-        Case(
-            "off_policy_value",
-            Model(garnet, (1, 23, 3, 3)),
-            lambda log, policy: jt.off_policy_value(log, policy, discount=0.9),
-            transitions(500_000),
-        ),
+        Case("stationary_distribution", GRID, jt.stationary_distribution, backups(1000)),
+        Case("mismatch_coefficient", SMALL, jt.mismatch_coefficient, linear_solves(5)),
+        Case("action_gaps", BIG, jt.action_gaps, backups(20)),
+        Case("bias_span", SMALL, jt.bias_span, backups(20)),
+        Case("diameter", Model(garnet, (1, 401, 3, 3)), jt.diameter, backups(401 * 20)),
+        Case("diameter", Model(dense, (1, 150, 3)), jt.diameter, backups(150 * 20)),
+        Case("td_fixed_point", Model(garnet, (1, 777, 5, 3)), _fixed_point, linear_solves(1)),
+        Case("simulate", SMALL, partial(jt.simulate, steps=10_000), transitions(10_000)),
+        Case("fit", ONE, _fit, transitions(500_000)),
+        Case("off_policy_value", ONE, jt.off_policy_value, transitions(500_000)),
     ],
     "files": [
-        Case("load CSV", BIG, lambda csv: jt.load(csv, 0.9), by.reading),
-        Case("load CSV", FEW, lambda csv: jt.load(csv, 0.9), by.reading),
-        Case("save CSV", GRID, lambda one, folder: jt.save(one, folder / "saved.csv"), by.writing),
-        Case(
-            "load npz",
-            BIG,
-            lambda npz: jt.load(npz),
-            by.plain("np.load", lambda npz: dict(np.load(npz))),
-        ),
-        Case(
-            "save npz",
-            BIG,
-            lambda mdp, folder: jt.save(mdp, folder / "saved.npz"),
-            by.plain("np.savez", lambda arrays, folder: np.savez(folder / "plain", *arrays)),
-        ),
-        Case("from_pandas", BIG, lambda frame: jt.from_pandas(frame, 0.9), by.copying),
-        Case(
-            "from_quantecon",
-            BIG,
-            lambda arrays: jt.from_quantecon(_quantecon(arrays)),
-            by.plain("making the `DiscreteDP`", _quantecon),
-        ),
-        Case(
-            "from_pymdptoolbox",
-            WIDE,
-            lambda arrays: jt.from_pymdptoolbox(
-                arrays.probs[0].swapaxes(0, 1), arrays.rewards[0], 0.9
-            ),
-            by.plain("a copy", lambda arrays: arrays.probs[0].copy()),
-        ),
-        Case(
-            "from_function, 20,011 states",
-            None,
-            lambda: jt.from_function(_chain, 0, 3, 0.9),
-            by.plain("calling it", lambda: [_chain(*x) for x in np.ndindex(20_011, 3)]),
-        ),
-        Case(
-            "from_gymnasium Taxi",
-            None,
-            lambda: jt.from_gymnasium("Taxi-v4", 0.9),
-            by.plain("gymnasium.make", lambda: gymnasium.make("Taxi-v4")),
-        ),
+        *(Case("load CSV", x, lambda csv: jt.load(csv, 0.9), by.reading) for x in (ONE, BIG)),
+        Case("save CSV", GRID, lambda one, folder: jt.save(one, folder / "m.csv"), by.writing),
+        Case("load npz", BIG, lambda npz: jt.load(npz), by.plain("np.load", _load)),
+        Case("save npz", BIG, lambda mdp, npz: jt.save(mdp, npz), by.plain("np.savez", _save)),
+        Case("from_pandas", BIG, jt.from_pandas, by.listing),
+        Case("from_quantecon", BIG, jt.from_quantecon, by.listing),
+        Case("from_pymdptoolbox", Model(dense, (1, 300, 17)), _from_toolbox, by.copying),
+        Case("from_function", None, _from_function, by.plain("calling it", _outcomes)),
+        Case("from_gymnasium", None, _from_gymnasium, by.plain("gymnasium.make", _taxi)),
     ],
     "run": [
         *(

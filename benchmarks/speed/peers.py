@@ -40,9 +40,9 @@ def quantecon(arrays, members, discount, tol, method):
 class MdpSolver:
     """mdpsolver starts from its last answer, so `reset` builds the models anew before a timing."""
 
-    def __init__(self, arrays, members, discount, tol, algorithm, parallel):
+    def __init__(self, arrays, members, discount, tol, algorithm, parallel, lists=None):
         self._options = {"algorithm": algorithm, "tolerance": tol, "parallel": parallel}
-        self._lists = [_as_lists(arrays, member, discount) for member in members]
+        self._lists = lists or [_as_lists(arrays, member, discount) for member in members]
         self._models = []
 
     def reset(self):
@@ -83,7 +83,6 @@ SOLVERS = {
 
 
 def _trial(solver, arguments, connection):
-    gc.disable()  # It would spend most of the time on mdpsolver's lists.
     call = solver(*arguments)
     getattr(call, "reset", lambda: None)()
     connection.send("ready")
@@ -104,10 +103,17 @@ def screen(arrays, members, discount, tol, values, patience):
     tiny = (models.dense if arrays.next_states is None else models.garnet)(
         np.random.default_rng(0), 1, 9, 2
     )
+    gc.disable()  # It would spend most of the time on mdpsolver's lists.
+    listed = members if arrays.probs[0].size <= _MOST_LISTED else []
+    lists = [_as_lists(arrays, member, discount) for member in listed]
+    gc.freeze()
+    gc.enable()
     for name, solver in SOLVERS.items():
         if name.startswith("QuantEcon"):
             solver(tiny, [0], 0.5, tol)()  # Numba compiles here.
-        elif arrays.probs[0].size > _MOST_LISTED:
+        elif lists:
+            solver = partial(solver, lists=lists)
+        else:
             continue
         ours, theirs = context.Pipe()
         arguments = solver, (arrays, members, discount, tol), theirs

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from benchmarks.speed import criteria, learner_baselines, models
+from benchmarks.speed import criteria, learner_baselines, models, peers
 
 TOL = criteria.TOL
 PEERS = object()  # The discounted solvers, which run in processes that can be cut off.
@@ -104,6 +104,10 @@ def copying(arrays):
 def drawing(arrays):
     draw = partial(np.random.default_rng(0).standard_exponential, arrays.probs.shape)
     return [Side("NumPy draws", draw)]
+
+
+def listing(arrays):
+    return [Side("QuantEcon's constructor", partial(peers.quantecon_model, arrays, 0, 0.9))]
 
 
 def reading(csv):

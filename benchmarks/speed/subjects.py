@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import jaxrl_tab as jt
-from benchmarks.speed import models
+from benchmarks.speed import models, peers
 
 STUDY = """steps = 20_000
 records = 20
@@ -48,7 +48,8 @@ class Subject:
     def bind(self, function):
         """A call of `function` with the inputs that it names, which waits for its result."""
         wanted = inspect.signature(function).parameters.values()
-        inputs = {x.name: getattr(self, x.name) for x in wanted if x.default is x.empty}
+        names = [x.name for x in wanted if x.default is x.empty and x.kind is not x.VAR_KEYWORD]
+        inputs = {name: getattr(self, name) for name in names}
         return lambda: _ready(function(**inputs))
 
     def python(self, *words):
@@ -74,6 +75,10 @@ class Subject:
         return self.mdp[0]
 
     @functools.cached_property
+    def mdps(self):
+        return list(self.mdp)
+
+    @functools.cached_property
     def key(self):
         return jax.random.key(1)
 
@@ -94,6 +99,10 @@ class Subject:
         columns = {"state": state, "action": action, "next_state": next_states.ravel()}
         columns |= {"probability": probs.ravel(), "reward": rewards[state, action]}
         return pd.DataFrame(columns).sample(frac=1, random_state=0)
+
+    @functools.cached_property
+    def ddp(self):
+        return peers.quantecon_model(self.arrays, 0, self.discount)
 
     @functools.cached_property
     def csv(self):
