@@ -5,7 +5,6 @@ from jaxrl_tab.algorithms import conservative, features, gradient
 from jaxrl_tab.algorithms.base import algorithm
 from jaxrl_tab.algorithms.catalogue import *  # noqa: F403
 from jaxrl_tab.algorithms.grid import grid
-from jaxrl_tab.algorithms.learning.arrays import put
 from jaxrl_tab.algorithms.learning.base import Learner
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
 from jaxrl_tab.algorithms.learning.fixed_points import td_fixed_point
@@ -33,6 +32,7 @@ from jaxrl_tab.io import (
     to_gymnasium,
 )
 from jaxrl_tab.mdp import MDP, Labels, Sampler, stack, uniform_policy
+from jaxrl_tab.ops.branches import put
 from jaxrl_tab.running import (
     OffPolicyEstimate,
     RunResult,

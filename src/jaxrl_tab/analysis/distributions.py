@@ -12,14 +12,13 @@ from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.checks import Checker
 from jaxrl_tab.mdp.layouts import is_deterministic
 from jaxrl_tab.mdp.model import checked_model
-from jaxrl_tab.mdp.policies import checked_policy
+from jaxrl_tab.mdp.policies import checked_policy, joined
 from jaxrl_tab.mdp.validation import checked_initial
 from jaxrl_tab.ops.limits import limiting_distribution
 from jaxrl_tab.ops.linear import ChainSystem
 from jaxrl_tab.ops.values import require_discounted
 from jaxrl_tab.precision import is_traced
 from jaxrl_tab.solving import solve
-from jaxrl_tab.solving.request import joined
 
 _WORK_PER_OUTCOME = 200.0
 

@@ -8,10 +8,10 @@ from jax import Array
 
 from jaxrl_tab import engine
 from jaxrl_tab.mdp import MDP
+from jaxrl_tab.mdp.policies import joined
 from jaxrl_tab.ops.outcomes import drift, ending
 from jaxrl_tab.precision import is_traced
 from jaxrl_tab.solving import evaluate, solve
-from jaxrl_tab.solving.request import joined
 
 
 def action_gaps(

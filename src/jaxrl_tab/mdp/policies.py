@@ -21,9 +21,16 @@ def uniform_policy(mdp: MDP) -> Array:
 
 def probabilities(mdp: MDP, policy: Array) -> Array:
     """A policy of either kind as probabilities `[s, a]`."""
+    return (
+        chances(policy, mdp.num_actions).astype(mdp.dtype) if is_deterministic(policy) else policy
+    )
+
+
+def chances(policy: Any, num_actions: int) -> Any:
+    """Probabilities as they are, and whole-number actions as flags, in NumPy or in JAX."""
     if not is_deterministic(policy):
         return policy
-    return (policy[..., None] == jnp.arange(mdp.num_actions)).astype(mdp.dtype)
+    return policy[..., None] == np.arange(num_actions, dtype=np.int32)
 
 
 def checked_policy(mdp: MDP, policy: Any, *, rescale: bool = False) -> tuple[Any, Checker]:
@@ -62,7 +69,7 @@ def checked_policy(mdp: MDP, policy: Any, *, rescale: bool = False) -> tuple[Any
         if rescale and not check.traced:
             policy = policy / sums[..., None]
     if mdp._allowed is not None:
-        taken = policy[..., None] == xp.arange(actions) if whole else policy > 0
+        taken = chances(policy, actions) > 0
         check.refuse(
             taken & ~xp.asarray(mdp._allowed).swapaxes(-1, -2) & xp.asarray(live)[..., None],
             2,
@@ -92,6 +99,19 @@ def joint_batch(mdp: MDP, **batches: tuple[int, ...]) -> tuple[int, ...]:
     if not any(batches.values()):
         return mdp.batch_shape
     return common_batch({"the MDP": mdp.batch_shape} | batches)
+
+
+def joined(mdp: MDP, **tables: tuple[Any, int]) -> tuple[MDP, dict[str, Any], tuple[int, ...]]:
+    """A model and named `(array, rank)` pairs, ready for the engine, and their common batch."""
+    batches = {
+        name: x.shape[: x.ndim - rank] for name, (x, rank) in tables.items() if x is not None
+    }
+    batch = joint_batch(mdp, **batches)
+    arrays = {
+        name: None if x is None else x[(None,) * (len(batch) + rank - x.ndim)]
+        for name, (x, rank) in tables.items()
+    }
+    return mdp.with_batch_rank(len(batch)), arrays, batch
 
 
 def single_table(mdp: MDP, name: str, table: Any, rank: int, caller: str) -> Array:

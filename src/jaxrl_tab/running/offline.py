@@ -14,7 +14,7 @@ from jaxrl_tab.algorithms.learning.log import Log
 from jaxrl_tab.algorithms.learning.returns import FORMS, Return, logged_returns
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
-from jaxrl_tab.mdp.policies import checked_policy, checked_table
+from jaxrl_tab.mdp.policies import chances, checked_policy, checked_table
 from jaxrl_tab.precision import float64
 from jaxrl_tab.running.run import run
 
@@ -180,8 +180,7 @@ def _finished(given: Any) -> Log:
 
 
 def _chances(outline: MDP, name: str, policy: Any) -> Any:
-    table = checked_policy(outline, policy, rescale=True)[0]
-    table = np.eye(outline.num_actions)[table] if table.dtype.kind == "i" else table
+    table = 1.0 * chances(checked_policy(outline, policy, rescale=True)[0], outline.num_actions)
     if table.ndim != 2:
         raise InputError(f"{name} must be one policy, and not a batch")
     return table

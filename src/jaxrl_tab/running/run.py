@@ -16,13 +16,13 @@ from jaxrl_tab.engine.mapping import is_rehearsal, runs_on_cores
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.model import checked_model
+from jaxrl_tab.mdp.policies import joined
 from jaxrl_tab.memory import require_room
 from jaxrl_tab.ops.values import is_undiscounted
 from jaxrl_tab.precision import float_dtype, is_traced
 from jaxrl_tab.running.loops import LONGEST_EPISODE, has_parts
 from jaxrl_tab.running.member import Outline, References, Run
 from jaxrl_tab.running.metrics import Metrics
-from jaxrl_tab.solving.request import joined
 
 _RUNS_BEFORE_TRIAL = 32
 _INTERLEAVED_STEPS = 2**23  # For fewer, two lanes would save less than they take to compile.

@@ -13,11 +13,11 @@ from jaxrl_tab import engine
 from jaxrl_tab.mdp import MDP, Sampler
 from jaxrl_tab.mdp.layouts import is_deterministic
 from jaxrl_tab.mdp.model import checked_model
-from jaxrl_tab.mdp.policies import checked_policy
+from jaxrl_tab.mdp.policies import checked_policy, joined
 from jaxrl_tab.mdp.sampling import chooser, draw_levels, entry_at
 from jaxrl_tab.precision import is_traced
 from jaxrl_tab.solving.horizon import timed_policy
-from jaxrl_tab.solving.request import Request, joined
+from jaxrl_tab.solving.request import Request
 
 _BLOCK = 256  # Steps whose random numbers are drawn together. It fixes every seeded result.
 _LANES = 64  # Seeds that advance side by side, and so share the overhead of a step.

@@ -13,7 +13,7 @@ from jaxrl_tab import engine
 from jaxrl_tab.engine.mapping import runs_on_cores
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import is_deterministic
-from jaxrl_tab.mdp.policies import checked_policy
+from jaxrl_tab.mdp.policies import checked_policy, joined
 from jaxrl_tab.ops import search
 from jaxrl_tab.ops.backups import Backup, q_table
 from jaxrl_tab.ops.evaluation import change_chain, exact_change
@@ -22,7 +22,7 @@ from jaxrl_tab.ops.iteration import Estimate, Problem, StopRule
 from jaxrl_tab.ops.outcomes import followed
 from jaxrl_tab.ops.values import chain_values
 from jaxrl_tab.solving.methods import by_planner, chosen_planner
-from jaxrl_tab.solving.request import Request, joined
+from jaxrl_tab.solving.request import Request
 from jaxrl_tab.solving.results import Solution
 
 _EVALUATION_TOLERANCE = 1e-12  # A policy has no actions to search, so more digits cost little.

@@ -14,13 +14,13 @@ from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.checks import Checker
 from jaxrl_tab.mdp.layouts import is_deterministic
-from jaxrl_tab.mdp.policies import checked_policy, checked_table
+from jaxrl_tab.mdp.policies import checked_policy, checked_table, joined
 from jaxrl_tab.memory import require_room
 from jaxrl_tab.ops.bounds import RELATIVE_TOLERANCE, ROUNDING_MARGIN
 from jaxrl_tab.ops.horizon import Induction, backward_induction
 from jaxrl_tab.precision import is_traced
 from jaxrl_tab.solving.methods import classic_name
-from jaxrl_tab.solving.request import Request, joined
+from jaxrl_tab.solving.request import Request
 from jaxrl_tab.solving.results import HorizonSolution, Solution
 
 _PART_BYTES = 2**27

@@ -5,7 +5,7 @@ from typing import Any
 
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
-from jaxrl_tab.mdp.policies import checked_table, joint_batch
+from jaxrl_tab.mdp.policies import checked_table
 
 _OPTIONS = ("method", "initial_v", "temperature", "terminal_values", "time_varying", "per_state")
 
@@ -38,16 +38,3 @@ class Request:
             value = getattr(self, name)
             if name not in options and value is not None and value is not False:
                 raise InputError(f"{name}= does not apply to {criterion}")
-
-
-def joined(mdp: MDP, **tables: tuple[Any, int]) -> tuple[MDP, dict[str, Any], tuple[int, ...]]:
-    """A model and named `(array, rank)` pairs, ready for the engine, and their common batch."""
-    batches = {
-        name: x.shape[: x.ndim - rank] for name, (x, rank) in tables.items() if x is not None
-    }
-    batch = joint_batch(mdp, **batches)
-    arrays = {
-        name: None if x is None else x[(None,) * (len(batch) + rank - x.ndim)]
-        for name, (x, rank) in tables.items()
-    }
-    return mdp.with_batch_rank(len(batch)), arrays, batch

@@ -12,13 +12,13 @@ from jax import Array, lax
 from jaxrl_tab import engine
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import is_deterministic
-from jaxrl_tab.mdp.policies import checked_policy
+from jaxrl_tab.mdp.policies import checked_policy, joined
 from jaxrl_tab.ops.branches import once
 from jaxrl_tab.ops.iteration import Problem, StopRule
 from jaxrl_tab.ops.limits import with_discount
 from jaxrl_tab.ops.outcomes import followed
 from jaxrl_tab.solving.methods import CLASSICS, classic_name
-from jaxrl_tab.solving.request import Request, joined
+from jaxrl_tab.solving.request import Request
 
 _EVALUATION_TOLERANCE = 1e-12  # A policy has no actions to search, so more digits cost little.
 

@@ -14,7 +14,6 @@ from jaxrl_tab.algorithms.exploration import planning, scores
 from jaxrl_tab.algorithms.exploration.counts import Counts, require_room_for_counts
 from jaxrl_tab.algorithms.exploration.ranges import RewardRange
 from jaxrl_tab.algorithms.learning import choices
-from jaxrl_tab.algorithms.learning.arrays import when
 from jaxrl_tab.algorithms.learning.base import Learner
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
 from jaxrl_tab.algorithms.learning.sources import Generative
@@ -24,6 +23,7 @@ from jaxrl_tab.mdp.checks import Checker
 from jaxrl_tab.mdp.sampling import entry_at
 from jaxrl_tab.memory import require_room
 from jaxrl_tab.ops.backups import best_values
+from jaxrl_tab.ops.branches import when
 from jaxrl_tab.precision import is_traced
 
 

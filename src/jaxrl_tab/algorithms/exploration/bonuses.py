@@ -10,12 +10,12 @@ from jaxrl_tab.algorithms.exploration import planning
 from jaxrl_tab.algorithms.exploration.base import Belief, Explorer, ModelBased
 from jaxrl_tab.algorithms.exploration.counts import Counts, assemble
 from jaxrl_tab.algorithms.exploration.scores import Criterion, over_pairs
-from jaxrl_tab.algorithms.learning.arrays import put
 from jaxrl_tab.algorithms.learning.choices import largest
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.sampling import entry_at
 from jaxrl_tab.ops.backups import best_values
+from jaxrl_tab.ops.branches import put
 
 
 @algorithm

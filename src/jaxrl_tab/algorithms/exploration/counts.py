@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxrl_tab.algorithms.learning.arrays import put
 from jaxrl_tab.algorithms.learning.experience import Task, Transition
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import Dense
 from jaxrl_tab.mdp.sampling import entry_at
 from jaxrl_tab.memory import require_room
+from jaxrl_tab.ops.branches import put
 
 _BYTES_PER_OUTCOME = 48  # a count, and the tables of floats that planning makes of it
 

@@ -12,7 +12,6 @@ from jaxrl_tab.algorithms.base import algorithm
 from jaxrl_tab.algorithms.exploration import scores
 from jaxrl_tab.algorithms.exploration.counts import Counts, require_room_for_counts
 from jaxrl_tab.algorithms.exploration.posterior import levels_at
-from jaxrl_tab.algorithms.learning.arrays import put, repeat
 from jaxrl_tab.algorithms.learning.choices import largest
 from jaxrl_tab.algorithms.learning.estimates import Learned
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
@@ -20,6 +19,7 @@ from jaxrl_tab.algorithms.learning.sources import Generative
 from jaxrl_tab.algorithms.learning.values import ValueLearner
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.sampling import entry_at, first_reaching
+from jaxrl_tab.ops.branches import put, repeat
 from jaxrl_tab.precision import is_traced
 
 

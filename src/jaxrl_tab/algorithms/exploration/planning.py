@@ -8,11 +8,11 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrl_tab.algorithms.learning.arrays import when
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import Dense
 from jaxrl_tab.ops.backups import Backup, best_values, q_table
 from jaxrl_tab.ops.bounds import extremes
+from jaxrl_tab.ops.branches import when
 from jaxrl_tab.ops.limits import with_discount
 from jaxrl_tab.ops.linear import ChainSystem, elimination
 

@@ -10,14 +10,14 @@ from jax import Array
 
 from jaxrl_tab.algorithms.exploration import planning
 from jaxrl_tab.algorithms.exploration.counts import assemble, outcome_chances
-from jaxrl_tab.algorithms.learning.arrays import when
 from jaxrl_tab.algorithms.learning.experience import Task, Transition
-from jaxrl_tab.algorithms.learning.tallies import Tally, optimal_gaps
+from jaxrl_tab.algorithms.learning.tallies import Tally, at_age, optimal_gaps
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import pick
 from jaxrl_tab.mdp.sampling import entry_at
 from jaxrl_tab.ops.average import solve_exactly
 from jaxrl_tab.ops.backups import best_values, q_table
+from jaxrl_tab.ops.branches import when
 from jaxrl_tab.ops.iteration import Problem, StopRule
 from jaxrl_tab.ops.limits import with_discount
 from jaxrl_tab.ops.values import values_of_optimum
@@ -115,7 +115,7 @@ def tallies(
         return when(kept.plan != state.plans, evaluate, kept, state.memory)
 
     def is_mistake(seen: Transition, _: Any, kept: Losses) -> Array:
-        return _at_age(kept.table, seen.age, seen.state) > accuracy  # type: ignore[no-any-return]
+        return at_age(kept.table, seen.age, seen.state) > accuracy  # type: ignore[no-any-return]
 
     return {
         "realised_regret": Tally(_shortfall, lambda *model: criterion(*model).optimum(*model)),
@@ -131,14 +131,10 @@ class _Standard:
     criterion: Criterion = dataclasses.field(metadata={"static": True})
 
 
-def _at_age(table: Array, age: Array, state: Array) -> Array:
-    return entry_at(table, (jnp.minimum(age, len(table) - 1), state))
-
-
 def _shortfall(seen: Transition, _: Any, best: Optimum) -> Array:
     """Summed over an episode, the values in between cancel: `V*(start)` less the return."""
-    later = jnp.where(seen.terminated, 0, _at_age(best.v, seen.age + 1, seen.next_state))
-    owed = best.gain + _at_age(best.v, seen.age, seen.state) - best.discount * later
+    later = jnp.where(seen.terminated, 0, at_age(best.v, seen.age + 1, seen.next_state))
+    owed = best.gain + at_age(best.v, seen.age, seen.state) - best.discount * later
     return owed - seen.reward  # type: ignore[no-any-return]
 
 

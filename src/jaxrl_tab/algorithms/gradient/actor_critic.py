@@ -13,7 +13,6 @@ from jaxrl_tab.algorithms.component import LARGEST, static
 from jaxrl_tab.algorithms.gradient.ascent import Ascent
 from jaxrl_tab.algorithms.gradient.objective import surprise
 from jaxrl_tab.algorithms.learning import choices
-from jaxrl_tab.algorithms.learning.arrays import put
 from jaxrl_tab.algorithms.learning.base import Learner
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
 from jaxrl_tab.algorithms.learning.log import Log
@@ -22,6 +21,7 @@ from jaxrl_tab.algorithms.learning.sources import Generative
 from jaxrl_tab.algorithms.learning.values import chances_in
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.sampling import entry_at
+from jaxrl_tab.ops.branches import put
 
 
 class ActorCriticMemory(NamedTuple):

@@ -8,17 +8,14 @@ from jaxrl_tab.algorithms.learning.log import Log
 from jaxrl_tab.errors import InputError
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.checks import Checker
-from jaxrl_tab.mdp.layouts import is_deterministic
-from jaxrl_tab.mdp.policies import joint_batch
+from jaxrl_tab.mdp.policies import chances, joint_batch
 from jaxrl_tab.precision import float64, is_traced
 
 _ROUNDING = 1e-7
 
 
 def _taken(mdp: MDP, policy: Any) -> Any:
-    policy = np.asarray(policy)
-    whole = is_deterministic(policy)
-    return policy[..., None] == np.arange(mdp.num_actions) if whole else policy > 0
+    return chances(np.asarray(policy), mdp.num_actions) > 0
 
 
 def require_coverage(mdp: MDP, target: Any, behaviour: Any, log: Log | None) -> None:

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_tab.algorithms.base import algorithm
-from jaxrl_tab.algorithms.learning.arrays import put, repeat
 from jaxrl_tab.algorithms.learning.choices import mean_under
 from jaxrl_tab.algorithms.learning.estimates import Learned
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
@@ -16,6 +15,7 @@ from jaxrl_tab.algorithms.learning.returns import FORMS, Return, step_back
 from jaxrl_tab.algorithms.learning.values import ValueLearner
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.sampling import entry_at
+from jaxrl_tab.ops.branches import put, repeat
 
 _LEAST_ROWS = 64
 

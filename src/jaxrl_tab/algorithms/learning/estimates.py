@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrl_tab.algorithms.learning.arrays import put, repeat
 from jaxrl_tab.algorithms.learning.experience import Task
 from jaxrl_tab.algorithms.learning.rates import by_visits, rate_at
 from jaxrl_tab.mdp.sampling import entry_at
+from jaxrl_tab.ops.branches import put, repeat
 
 _STATIC = {"static": True}
 

@@ -8,9 +8,9 @@ from jax import Array
 
 from jaxrl_tab.algorithms.base import algorithm
 from jaxrl_tab.algorithms.component import Component, static
-from jaxrl_tab.algorithms.learning.arrays import put
 from jaxrl_tab.algorithms.learning.experience import Transition
 from jaxrl_tab.mdp.sampling import entry_at
+from jaxrl_tab.ops.branches import put
 
 
 @algorithm

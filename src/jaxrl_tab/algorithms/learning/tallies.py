@@ -74,7 +74,12 @@ def optimal_gaps(mdp: MDP, undiscounted: bool) -> Array:
 
 def gap_of(seen: Transition, _state: Any, gaps: Array) -> Array:
     """What the action of one transition lost, by a table `[age, s, a]` or `[1, s, a]`."""
-    return entry_at(gaps, (jnp.minimum(seen.age, len(gaps) - 1), seen.state, seen.action))
+    return at_age(gaps, seen.age, seen.state, seen.action)
+
+
+def at_age(table: Array, age: Array, *index: Array) -> Array:
+    """An entry of a table that leads with an episode's steps, whose last serves all later ones."""
+    return entry_at(table, (jnp.minimum(age, len(table) - 1), *index))
 
 
 def of_learner(gaps: Callable[[MDP, bool], Array]) -> dict[str, Tally]:

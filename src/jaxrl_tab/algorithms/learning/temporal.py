@@ -8,7 +8,6 @@ from jax import Array, lax
 
 from jaxrl_tab.algorithms.base import algorithm
 from jaxrl_tab.algorithms.component import static
-from jaxrl_tab.algorithms.learning.arrays import repeat
 from jaxrl_tab.algorithms.learning.estimates import Learned
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
 from jaxrl_tab.algorithms.learning.ring import Replay, Ring
@@ -16,6 +15,7 @@ from jaxrl_tab.algorithms.learning.sources import Generative
 from jaxrl_tab.algorithms.learning.values import ValueLearner
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.sampling import draw_levels
+from jaxrl_tab.ops.branches import repeat
 
 
 class Roles(NamedTuple):

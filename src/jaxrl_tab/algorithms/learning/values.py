@@ -9,7 +9,6 @@ from jax import Array
 from jaxrl_tab.algorithms.base import algorithm
 from jaxrl_tab.algorithms.component import LARGEST
 from jaxrl_tab.algorithms.learning import choices
-from jaxrl_tab.algorithms.learning.arrays import put
 from jaxrl_tab.algorithms.learning.base import Learner
 from jaxrl_tab.algorithms.learning.coverage import require_coverage
 from jaxrl_tab.algorithms.learning.estimates import Approximation, Learned, Table
@@ -21,8 +20,10 @@ from jaxrl_tab.algorithms.learning.rates import by_visits, check_rate, is_consta
 from jaxrl_tab.algorithms.learning.sources import Generative
 from jaxrl_tab.mdp import MDP
 from jaxrl_tab.mdp.layouts import is_deterministic
+from jaxrl_tab.mdp.policies import chances
 from jaxrl_tab.mdp.sampling import entry_at
 from jaxrl_tab.ops.backups import chain_of
+from jaxrl_tab.ops.branches import put
 from jaxrl_tab.ops.values import values_of_chain, values_of_optimum
 
 
@@ -155,10 +156,10 @@ class ValueLearner(Learner):
         if by_visits(self._exploration):
             memory = memory.replace(departures=jnp.zeros(task.num_states, task.dtype))
         if (target := self.target_policy()) is not None:
-            chances = chances_in(task, target, slice(None))
+            table = chances_in(task, target, slice(None))
             # In a terminal state a policy may name actions that are not allowed.
             allowed = True if task.allowed is None else task.allowed
-            memory = memory.replace(target=jnp.where(allowed, chances, 0))
+            memory = memory.replace(target=jnp.where(allowed, table, 0))
         return memory
 
     def finish(self, task: Task, memory: Learned) -> Learned:
@@ -230,7 +231,4 @@ class ValueLearner(Learner):
 
 def chances_in(task: Task, policy: Array, state: Any) -> Array:
     """The chances of the actions in a state or a slice of states, for either kind of policy."""
-    entry = entry_at(policy, state)
-    if is_deterministic(policy):
-        return (entry[..., None] == jnp.arange(task.num_actions)).astype(task.dtype)
-    return entry
+    return chances(entry_at(policy, state), task.num_actions).astype(task.dtype)  # type: ignore[no-any-return]
