@@ -304,7 +304,7 @@ PARTS = {
         ),
     ],
     "studies": [
-        sweeping("Q-learning", jt.QLearning, SMALL, steps=100_000, seeds=3),
+        sweeping("Q-learning", jt.QLearning, SMALL, steps=30_000, seeds=3),
         sweeping("CPI", jt.CPI, TINY, steps=20),
         Case(
             "open_study",

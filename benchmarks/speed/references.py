@@ -54,16 +54,18 @@ def backups(count):
 
 
 def linear_solves(count):
-    """`count` dense solves for each member, by LAPACK."""
+    """`count` times a dense solve by LAPACK and a backup, for each member."""
 
     def sides(arrays):
         batch, states, _ = arrays.rewards.shape
-        system = (
-            np.eye(states) - 0.9 * models.dense(np.random.default_rng(0), 1, states, 1)[1][0, :, 0]
-        )
-        part = min(batch, 256)
-        solve = partial(np.linalg.solve, np.tile(system, (part, 1, 1)), np.ones(states))
-        return [Side(f"{count:,} LAPACK solves", solve, count * batch / part)]
+        chain = models.dense(np.random.default_rng(0), 1, states, 1).probs[:, :, 0]
+        systems = np.tile(np.eye(states) - 0.9 * chain, (batch, 1, 1))
+        backup = backups(1)(arrays)[0].call
+
+        def iteration():
+            return np.linalg.solve(systems, np.ones(states)), backup()
+
+        return [Side(f"{count:,} NumPy solves and backups", iteration, count)]
 
     return sides
 

@@ -110,7 +110,10 @@ class Dense:
             if is_deterministic(policy):
                 rows = policy * self.width + jnp.arange(self.width, dtype=policy.dtype)
                 return _gather(table.reshape(-1, self.width), rows)[None]
-            return (table * policy.T[..., None]).sum(0, keepdims=True)
+            weights = policy.T[..., None]
+            if len(table) <= UNROLLED < self.width:  # Three times as fast on long rows.
+                return functools.reduce(operator.add, map(operator.mul, table, weights))[None]
+            return (table * weights).sum(0, keepdims=True)
 
         return Dense(*jax.tree.map(follow, (self.probs, self.ending)))
 
