@@ -35,6 +35,7 @@ class _Pace(NamedTuple):
     limit: Array  # the sweeps that it was allowed
     width: Array  # the half-width of the residual that it left
     rate: Array  # the contraction of two sweeps
+    ties: Array  # the states in which the first and the last action tied
     spent: Array  # sweeps so far, with each backup counted as its worth in sweeps
 
 
@@ -72,6 +73,9 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
         backup, width = latest.backup, latest.certificate.spread / reach
         # A better action would have left a larger residual than the sweeps did.
         settled = width <= 1.5 * pace.width
+        # While ties are being broken, news is still spreading, however still the residual stands.
+        ties = (backup.q[0] == backup.q[-1]).sum(dtype=jnp.int32)
+        settled &= ties >= pace.ties
         limit = jnp.where(settled, 2 * pace.limit, _ROUGH_SWEEPS)
         goal = latest.target / reach / 2
         goal = jnp.where(
@@ -84,10 +88,10 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
         gained, togo = jnp.log(width / swept.width), jnp.log(swept.width / goal)
         stuck = settled & (spent > cost / 10) & (swept.sweeps * togo > 2 * cost * gained)
         hopeful = (spent < _SOLVES_TO_WAIT * dear) & ~stuck | (spent < assured)
-        return backup.v + swept.after, _Pace(limit, swept.width, swept.rate, spent), hopeful
+        return backup.v + swept.after, _Pace(limit, swept.width, swept.rate, ties, spent), hopeful
 
     zero = jnp.zeros((), mdp.dtype)
-    pace = _Pace(jnp.int32(_ROUGH_SWEEPS), zero, zero + 0.25, jnp.int32(0))
+    pace = _Pace(jnp.int32(_ROUGH_SWEEPS), zero, zero + 0.25, jnp.int32(0), jnp.int32(0))
     return iterate(problem, propose, pace, stop, v, terms=mdp.transitions.width)
 
 
