@@ -23,9 +23,13 @@ _TIMEOUT = 100
 _TOO_QUICK = 300e-6
 _LONG = 10  # A first call that takes this long is hardly slower than a warm one.
 _PEER_OUTCOMES = 1e5
+_WHOLE_BATCH = 8
 
 
 def _peer_members(subject):
+    """A large batch is timed in part. Part of a small one would stay in the cache, unlike it."""
+    if subject.batch <= _WHOLE_BATCH:
+        return range(subject.batch)
     return range(min(math.ceil(_PEER_OUTCOMES / subject.arrays.probs[0].size), 256, subject.batch))
 
 

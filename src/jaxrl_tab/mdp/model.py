@@ -20,6 +20,7 @@ from jaxrl_tab.memory import adopt, require_room
 from jaxrl_tab.precision import caller_dtype, cast_floats, float64, is_traced
 
 _STATIC = {"static": True}
+_UNNAMED = Labels()
 _KEEP: Any = object()
 
 
@@ -176,7 +177,7 @@ class MDP(Constructors):
     def with_batch_rank(self, rank: int) -> "MDP":
         """The model with batch axes of size 1 in front, up to `rank` in all, and no labels."""
         lead = (1,) * (rank - self._discount.ndim)
-        model = self if self.labels == Labels() else dataclasses.replace(self, labels=Labels())
+        model = self if self.labels == _UNNAMED else dataclasses.replace(self, labels=_UNNAMED)
         if not lead:
             return model
         return model._apply(lambda m: jax.tree.map(lambda x: x.reshape(lead + x.shape), m))

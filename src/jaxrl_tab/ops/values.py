@@ -50,13 +50,15 @@ def is_undiscounted(mdp: MDP, caller: str) -> bool:
     if is_traced(mdp._discount):
         return False
     ones = np.asarray(mdp._discount) == 1
-    if ones.any() and not ones.all():
+    if not np.count_nonzero(ones):
+        return False
+    if not ones.all():
         member = mdp.labels.place(np.argwhere(ones)[0].tolist())
         raise InputError(
             f"{member} has discount 1 and others have less: total and discounted reward are "
             f"different criteria, so {caller} takes the two groups apart"
         )
-    return bool(ones.all())
+    return True
 
 
 def _is_total(mdp: MDP, caller: str) -> bool:
