@@ -53,6 +53,24 @@ def test_a_long_study_whose_runs_are_interleaved_has_the_same_bits(algo, mdps):
     jax.tree.map(lambda x, y: np.testing.assert_array_equal(x[7:], y), paired[:2], alone[:2])
 
 
+def test_a_default_and_a_number_share_their_code(mdps):
+    with jt.engine.mapping.rehearsal() as jobs:
+        jt.run(jt.QLearning(), mdps, KEY, steps=5)
+        jt.run(jt.QLearning(step_size=0.3, epsilon=1), mdps[:7], KEY, steps=9, seeds=2)
+    assert jobs[0][0] is jobs[1][0]
+
+
+def test_a_large_model_is_sampled_as_a_small_one_is():
+    rng, shape = np.random.default_rng(0), (6000, 3, 4)
+    arrays = rng.integers(50, size=shape), rng.dirichlet(np.ones(4), shape[:2]), rng.random(shape)
+    large, small = (
+        jt.MDP.from_successors(*(x[:n] for x in arrays), 0.9, initial=np.arange(n) == 0)
+        for n in (6000, 50)
+    )
+    found, expected = (jt.run(jt.QLearning(), x, KEY, steps=999).state.q[0] for x in (large, small))
+    np.testing.assert_array_equal(found[:50], expected)
+
+
 def test_run_is_the_bound_step_on_folded_keys(mdps, whole, x64):
     key, step = jt.engine.run_key(KEY, 5, 2), ALGO.bind(mdps[5])
     start = ALGO.init(mdps[5], jt.engine.init_key(key))

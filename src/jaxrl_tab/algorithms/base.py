@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
 import numpy as np
@@ -42,6 +42,10 @@ class Algorithm(Component):
     def target_policy(self, mdp: MDP) -> Array | None:
         """The policy whose values it should reach; `None` if those are the optimal values."""
         return None
+
+    def spelled_out(self) -> Self:
+        """A copy with numbers for the defaults that stand for them, so that both share code."""
+        return self
 
     def metrics(self) -> dict[str, Any]:
         """Metrics of this algorithm alone, for `run`: names and functions `(mdp, state)`."""

@@ -108,6 +108,10 @@ class Job:
         elif self.kernel.strategy == "map" and self.footprint < _SPLIT_BYTES:
             options = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
         jitted, types = self.program(width, devices)
+        code = one_kernel.equations(self.jaxpr(anew=False).jaxpr)
+        if devices == 1 and any("callback" in x.primitive.name for x in code):
+            # Compiled ahead, such a program would take a slow path of JAX at every call.
+            return jax.jit(jitted, compiler_options=options)
         return jitted.lower(*types).compile(options)
 
     def width(self, batch: Batch, total: int, asked: int | None, devices: int) -> int:

@@ -4,7 +4,7 @@ XLA does so by itself only for a loop with a very small body.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -58,11 +58,17 @@ def can_hold(function: Callable[..., Any], *arguments: Any) -> bool:
     return not _needs_runtime(jax.make_jaxpr(function)(*arguments).jaxpr)
 
 
+def equations(jaxpr: Any) -> Iterator[Any]:
+    """Every equation of a jaxpr, at any depth."""
+    yield from jaxpr.eqns
+    for inner in jax.extend.core.subjaxprs(jaxpr):
+        yield from equations(inner)
+
+
 def _needs_runtime(jaxpr: Any) -> bool:
-    own = any(
-        _RUNTIME_PRIMITIVE.match(x.primitive.name) or _is_large_product(x) for x in jaxpr.eqns
+    return any(
+        _RUNTIME_PRIMITIVE.match(x.primitive.name) or _is_large_product(x) for x in equations(jaxpr)
     )
-    return own or any(map(_needs_runtime, jax.extend.core.subjaxprs(jaxpr)))
 
 
 def _is_large_product(equation: Any) -> bool:

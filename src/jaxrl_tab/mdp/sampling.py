@@ -88,19 +88,42 @@ class Sampler(NamedTuple):
         """`sample`, with its `num_levels` random numbers drawn ahead by `draw_levels`."""
         mdp, tables = self
         pair, ticket = state * mdp.num_actions + action, _ticket(levels[0])
-        column = first_reaching(tables.tickets, pair, ticket)
+        near = self._near(state)
+        if near is None:
+            column = first_reaching(tables.tickets, pair, ticket)
+        else:
+            column = first_reaching(near[0], action, ticket)
         index = self._with_overflow(pair, ticket, pair * tables.tickets.shape[1] + column)
         if tables.rewards is None:
             reward = entry_at(mdp.reward_table, (action, state))
         else:
             reward = entry_at(tables.rewards, index)
         reward = _with_noise(mdp, reward, state, action, levels[-1])
-        next_state = column if tables.next_states is None else entry_at(tables.next_states, index)
+        if near is not None:
+            next_state = entry_at(near[1], (action, column))
+        else:
+            next_state = (
+                column if tables.next_states is None else entry_at(tables.next_states, index)
+            )
         if tables.ends is None or tables.over is None:
             return Sample(next_state, reward, jnp.array(False))
         over, ends = entry_at(tables.over, pair), entry_at(tables.ends, index)
         next_state = jnp.where(over, state, next_state).astype(jnp.int32)
         return Sample(next_state, jnp.where(over, 0, reward), ends | over)
+
+    def _near(self, state: Array) -> tuple[Array, Array] | None:
+        """In a large sparse model, the tickets and next states `[a, k]` of all a state's actions.
+
+        Memory then fetches them while the action is chosen, and not one after the other.
+        """
+        mdp, tables = self
+        shape = mdp.num_states, mdp.num_actions, tables.tickets.shape[1]
+        plain = tables.next_states is not None and tables.extra_tickets is None
+        if not (plain and _is_heavy(tables.tickets) and shape[1] * shape[2] <= _SCANNED):
+            return None
+        return tuple(
+            entry_at(x.reshape(shape), state) for x in (tables.tickets, tables.next_states)
+        )  # type: ignore[return-value,union-attr]
 
     def _with_overflow(self, pair: Array, ticket: Array, regular: Array) -> Array:
         tickets, extra, bounds = self.tables[:3]
@@ -188,15 +211,15 @@ def entry_at(table: Array, index: Any) -> Array:
         return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
     single = all(getattr(i, "ndim", 0) == 0 for i in jax.tree.leaves(index))
-    if (
-        single
-        and table.size * table.dtype.itemsize >= _HEAVY_BYTES
-        and jax.default_backend() == "cpu"
-    ):
+    if single and _is_heavy(table):
         # XLA makes no single kernel of a loop in which it sees two reads of large arrays.
         entry: Array = xla_metadata_call(read, inlineable="false")()
         return entry
     return read()
+
+
+def _is_heavy(table: Array) -> bool:
+    return table.size * table.dtype.itemsize >= _HEAVY_BYTES and jax.default_backend() == "cpu"
 
 
 def unsigned(index: Any) -> Any:

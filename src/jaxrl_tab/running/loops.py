@@ -15,7 +15,7 @@ from jaxrl_tab.mdp.sampling import Tables, entry_at
 from jaxrl_tab.ops.branches import on_accelerator, when, while_in_bursts
 
 LONGEST_EPISODE = 2**24
-_BLOCK_STEPS = 256
+_BLOCK_STEPS = 128
 _BURST = 32  # steps between two tests of a loop's condition, on an accelerator
 _BLOCK_NUMBERS = 2**13  # A block of noise stays in a core's cache.
 

@@ -80,6 +80,7 @@ def run(
             run one part of a larger study.
     """
     _check_algorithm(algo)
+    algo = algo.spelled_out() if isinstance(algo, Algorithm) else algo
     mdp, key = checked_model(mdp), engine.checked_key(key)
     mdp = mdp if dtype is None else mdp.astype(float_dtype(dtype))
     marks, seeds = _marks(steps, episodes, records), engine.count("seeds", seeds)

@@ -35,17 +35,22 @@ def epsilon_greedy_values(mdp: MDP, epsilon: Any, undiscounted: bool) -> Array:
 
 def visit_shares(mdp: MDP, policy: Any, horizon: Any = None) -> Array:
     """The share of its steps that a learner spends in each state, restarts included."""
-    chain = chain_of(mdp, policy, "visit_shares")
+    shares: Array = _visit_shares(chain_of(mdp, policy, "visit_shares"), mdp.initial, horizon)
+    return shares
+
+
+@jax.jit
+def _visit_shares(chain: MDP, initial: Array, horizon: Any) -> Array:
     if horizon is None:
         # Discounted visits tend to the shares, whether or not episodes end.
-        patient = chain.replace(discount=1 - jnp.finfo(mdp.dtype).eps ** (2 / 3))
-        visits = ChainSystem.of(patient).solve(mdp.initial, transposed=True)
+        patient = chain.replace(discount=1 - jnp.finfo(chain.dtype).eps ** (2 / 3))
+        visits = ChainSystem.of(patient).solve(initial, transposed=True)
     else:
 
         def later(_: Any, visits: Array) -> Array:
-            return mdp.initial + chain.transitions.push(visits[None])
+            return initial + chain.transitions.push(visits[None])
 
-        visits = lax.fori_loop(1, horizon, later, mdp.initial)
+        visits = lax.fori_loop(1, horizon, later, initial)
     return visits / visits.sum()
 
 
@@ -71,9 +76,15 @@ def td_fixed_point(
     if state_weights is None:
         state_weights = visit_shares(mdp, policy if behaviour is None else behaviour)
     shares = mdp.while_live(single_table(mdp, "state_weights", state_weights, 1, "td_fixed_point"))
+    weights: Array = _standstill(chain, features, shares, lambda_)
+    return weights
+
+
+@jax.jit
+def _standstill(chain: MDP, features: Array, shares: Array, lambda_: Any) -> Array:
     onward = jax.vmap(lambda column: chain.transitions.expect(column)[0])(features.T)
-    sides = jnp.vstack([features.T - mdp.discount * onward, chain.reward_table])
-    traced = ChainSystem.of(chain.replace(discount=lambda_ * mdp.discount))
+    sides = jnp.vstack([features.T - chain.discount * onward, chain.reward_table])
+    traced = ChainSystem.of(chain.replace(discount=lambda_ * chain.discount))
     projected = dot(features.T * shares, lax.map(traced.solve, sides).T)
     return shortest_solution(projected[:, :-1], projected[:, -1])
 

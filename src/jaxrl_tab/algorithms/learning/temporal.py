@@ -1,6 +1,6 @@
 """`TemporalDifference`: the one update behind TD, SARSA, expected SARSA and Q-learning."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -103,6 +103,14 @@ class TemporalDifference(ValueLearner):
     @property
     def _has_traces(self) -> bool:
         return self.lambda_ is not None and self.n == 1
+
+    def spelled_out(self) -> Self:
+        numbers = {}
+        if self.step_size is None and self.function is None:
+            numbers["step_size"] = self.default_step_size
+        if self.of_actions and self.temperature is None and self.behaviour is None:
+            numbers["epsilon"] = self._exploration
+        return self.with_fields(numbers)
 
     def step_work(self, mdp: MDP) -> float:
         targets = self.n * (1 if self.replay is None else self.replay.batch_size)
