@@ -14,7 +14,9 @@ from jaxrl_tab.ops.host import on_host
 _FILL_LIMIT = 40  # Past this many times the chain's entries, the factors are left incomplete.
 _REFINEMENTS = 20
 _NARROW = 12  # A band of this half-width always beats SuperLU.
-_WIDE, _BAND_BYTES = 128, 2e8  # So does a wider one, as long as it is small.
+# So does a wider one, as long as it is small. Past 64, LAPACK starts threads, which made it twenty
+# times slower on a busy machine.
+_WIDE, _BAND_BYTES = 64, 2e8
 _AS_NUMBERED = 32  # Up to this half-width, a better order of the states saves less than it costs.
 _MOST_HUBS = 8
 
