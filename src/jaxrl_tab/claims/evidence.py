@@ -116,9 +116,9 @@ class Evidence:
             if (met := self._met[part]) < max(min(_FEWEST_CASES, total / 2), _LEAST_SHARE * total):
                 reason = f"only {met:,} of {total:,} cases meet the precondition"
                 return "inconclusive", reason + f" of part {part + 1}" * (len(self._drawn) > 1)
-        reason = f"no counterexample in {self.cases:,} cases"
+        reason = f"no counterexample in {self.cases:,} case" + "s" * (self.cases != 1)
         if samples := self.claim.samples:
-            reason += f" of {samples.count:,} samples each"
+            reason += f" of {samples.count:,} samples" + " each" * (self.cases != 1)
         return "holds", reason + ", when time ran out" * self.cut_short
 
 
