@@ -7,7 +7,7 @@ from scipy import stats
 
 import jaxrl_tab as jt
 from jaxrl_tab.algorithms.base import algorithm
-from jaxrl_tab.algorithms.exploration.scores import Criterion
+from jaxrl_tab.algorithms.exploration.criteria import Criterion
 from tests.models import numpy_optimal_values, numpy_policy_values, random_arrays
 
 KEY = jax.random.key(0)

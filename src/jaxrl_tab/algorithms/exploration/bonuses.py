@@ -7,9 +7,11 @@ from jax import Array, lax
 
 from jaxrl_tab.algorithms.base import algorithm
 from jaxrl_tab.algorithms.exploration import planning
-from jaxrl_tab.algorithms.exploration.base import Belief, Explorer, ModelBased
+from jaxrl_tab.algorithms.exploration.base import Belief, Explorer
 from jaxrl_tab.algorithms.exploration.counts import Counts, assemble
-from jaxrl_tab.algorithms.exploration.scores import Criterion, over_pairs
+from jaxrl_tab.algorithms.exploration.criteria import Criterion
+from jaxrl_tab.algorithms.exploration.model_based import ModelBased
+from jaxrl_tab.algorithms.exploration.scores import over_pairs
 from jaxrl_tab.algorithms.learning.choices import largest
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
 from jaxrl_tab.mdp import MDP

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_tab.algorithms.base import algorithm
-from jaxrl_tab.algorithms.exploration.base import Belief, ModelBased
+from jaxrl_tab.algorithms.exploration.base import Belief
 from jaxrl_tab.algorithms.exploration.counts import Counts, assemble, with_loops
+from jaxrl_tab.algorithms.exploration.model_based import ModelBased
 from jaxrl_tab.algorithms.learning import choices
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
 from jaxrl_tab.algorithms.learning.sources import Logged, Trajectory

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxrl_tab.algorithms.base import algorithm
 from jaxrl_tab.algorithms.exploration import scores
 from jaxrl_tab.algorithms.exploration.counts import Counts, require_room_for_counts
+from jaxrl_tab.algorithms.exploration.criteria import Criterion
 from jaxrl_tab.algorithms.exploration.posterior import levels_at
 from jaxrl_tab.algorithms.learning.choices import largest
 from jaxrl_tab.algorithms.learning.estimates import Learned
@@ -144,9 +145,8 @@ class DynaQ(ValueLearner):
 
         def chances(mdp: MDP, memory: Recollection) -> Array:
             states, task = jnp.arange(mdp.num_states), Task.of(mdp)
-            return jax.vmap(lambda state: self.behaviour_in(task, memory.values, state))(states)[
-                None
-            ]
+            rows = jax.vmap(lambda state: self.behaviour_in(task, memory.values, state))(states)
+            return rows[None]
 
-        own = scores.tallies(lambda *_: scores.Criterion(), chances, self.accuracy)
+        own = scores.tallies(lambda *_: Criterion(), chances, self.accuracy)
         return super().metrics() | own | scores.MODEL_ERRORS

@@ -8,8 +8,9 @@ from jax import Array
 from jaxrl_tab.algorithms.base import algorithm
 from jaxrl_tab.algorithms.component import LARGEST
 from jaxrl_tab.algorithms.exploration import planning
-from jaxrl_tab.algorithms.exploration.base import Belief, ModelBased, doubled, has_reached
+from jaxrl_tab.algorithms.exploration.base import Belief
 from jaxrl_tab.algorithms.exploration.counts import Counts, assemble
+from jaxrl_tab.algorithms.exploration.model_based import ModelBased, doubled, has_reached
 from jaxrl_tab.algorithms.exploration.posterior import Beta, NormalGamma, draw_model
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
 from jaxrl_tab.mdp import MDP
@@ -90,9 +91,8 @@ class PSRL(ModelBased):
     def is_due(self, memory: Belief, seen: Transition) -> Array:
         if (stretch := memory.schedule) is None:
             return seen.over
-        return has_reached(memory.counts, stretch.limits, seen) | (
-            stretch.length >= stretch.longest
-        )  # type: ignore[no-any-return]
+        too_long: Array = stretch.length >= stretch.longest
+        return has_reached(memory.counts, stretch.limits, seen) | too_long
 
     def update(self, task: Task, memory: Belief, transition: Transition, luck: Luck) -> Belief:
         """Count the transition, and draw a new model if the episode is over."""

@@ -5,8 +5,9 @@ from typing import Any
 from jax import Array
 
 from jaxrl_tab.algorithms.base import algorithm
-from jaxrl_tab.algorithms.exploration.base import Belief, ModelBased
+from jaxrl_tab.algorithms.exploration.base import Belief
 from jaxrl_tab.algorithms.exploration.counts import Counts, with_loops
+from jaxrl_tab.algorithms.exploration.model_based import ModelBased
 from jaxrl_tab.algorithms.learning.experience import Luck, Task, Transition
 from jaxrl_tab.mdp.sampling import entry_at
 

@@ -10,9 +10,9 @@ from jax import Array, lax
 from jaxrl_tab.algorithms.base import algorithm
 from jaxrl_tab.algorithms.component import static
 from jaxrl_tab.algorithms.exploration import planning
-from jaxrl_tab.algorithms.exploration.base import ModelBased
 from jaxrl_tab.algorithms.exploration.confidence import WIDTHS, Ball, Box, confidence_set
 from jaxrl_tab.algorithms.exploration.counts import Counts, outcome_chances
+from jaxrl_tab.algorithms.exploration.model_based import ModelBased
 from jaxrl_tab.algorithms.exploration.scores import over_pairs
 from jaxrl_tab.algorithms.learning.experience import Task
 from jaxrl_tab.mdp import MDP

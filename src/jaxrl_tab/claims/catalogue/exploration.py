@@ -11,7 +11,7 @@ from jaxrl_tab import envs, ops
 from jaxrl_tab.algorithms import PSRL, CertaintyEquivalence, RMax
 from jaxrl_tab.algorithms.base import algorithm
 from jaxrl_tab.algorithms.exploration.counts import Counts, assemble
-from jaxrl_tab.algorithms.exploration.scores import Criterion
+from jaxrl_tab.algorithms.exploration.criteria import Criterion
 from jaxrl_tab.algorithms.learning.experience import Task
 from jaxrl_tab.algorithms.learning.tallies import Tally, gap_of
 from jaxrl_tab.claims.claim import given
