@@ -53,6 +53,7 @@ def test_stay_switch_under_any_policy(p1, p2, x, y, discount):
     np.testing.assert_allclose(v, expected / (1 - discount), atol=1e-10)
 
 
+@pytest.mark.slow
 def test_stay_switch_is_differentiable(x64):
     slope = jax.grad(lambda p2: jt.ops.optimal_values(envs.stay_switch(0.9, p2))[1])(0.9)
     assert slope == pytest.approx(1.5 * 0.9 / 0.91**2)

@@ -52,6 +52,7 @@ def test_the_gambler():
     assert (sol.policy[capital] <= np.minimum(capital, 100 - capital)).all()
 
 
+@pytest.mark.slow
 def test_jacks_car_rental():
     mdp = envs.jacks_car_rental()
     sol = jt.solve(mdp)

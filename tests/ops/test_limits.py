@@ -31,6 +31,7 @@ def test_the_first_state_may_be_astronomically_rare():
     np.testing.assert_allclose(shares(matrix, [1, 0, 0, 0]), [0, 0, 0, 1], atol=1e-15)
 
 
+@pytest.mark.slow
 def test_the_gradient_sees_a_detour_through_a_transient_state():
     def first_share(detour):
         matrix = jnp.array([[0.5 - detour, 0.5, detour], [1, 0, 0], [0, 1, 0]])

@@ -39,6 +39,7 @@ def assert_certified(solution, exact, tol):
     assert tol is None or bound <= tol
 
 
+@pytest.mark.slow_except("dense")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @settings(max_examples=300)
 @given(**cases, tol=st.sampled_from([None, 1.0, 1e-3, 1e-5]))

@@ -111,6 +111,7 @@ def test_a_total_that_does_not_exist_is_refused(rows, cause):
         jt.solve(padded(rows).build())
 
 
+@pytest.mark.slow
 def test_costs_a_cap_and_a_tolerance_out_of_reach(models):
     mdp = padded([[(1, {0: 1}), (1, {0: 99, "end": 1}), (300, END)]]).build()
     np.testing.assert_allclose(jt.solve(mdp, minimize=True).v, 100)

@@ -85,6 +85,7 @@ def test_gradients_of_optimal_values(x64, layout, values):
     assert found == pytest.approx(slope(numpy_optimal_values, point, directions).sum(), rel=1e-6)
 
 
+@pytest.mark.slow_except("policy_values")
 @pytest.mark.parametrize("values", [lambda *x: jt.evaluate(*x).v, jt.ops.policy_values])
 def test_the_policy_gradient_theorem(x64, values):
     P, R = random_arrays(2, 5, 3)
@@ -105,6 +106,7 @@ def test_the_second_derivative_in_the_discount(x64):
     assert jax.hessian(value)(0.5) == pytest.approx(2 / 0.5**3)
 
 
+@pytest.mark.slow
 def test_gradients_of_a_soft_policy(x64):
     P, R = random_arrays(4, 4, 3)
     mask = R > 0.1

@@ -94,6 +94,7 @@ def test_a_bonus_is_optimistic_and_learns(make, scale):
     assert last_tenth < 3 * ALWAYS_LEFT / 10
 
 
+@pytest.mark.slow
 def test_rmax_opens_a_lock_that_epsilon_greedy_does_not():
     lock = jt.envs.combination_lock(24)
     run = functools.partial(

@@ -167,6 +167,7 @@ def test_numbers_at_the_edge_of_their_range():
     assert jax.eval_shape(lambda key: off_policy.init(mdp, key).v, KEY).shape == (2,)
 
 
+@pytest.mark.slow
 def test_each_member_learns_from_its_own_log():
     mdps = jt.envs.dirichlet(KEY, num_states=3, num_actions=2, discount=0.5, batch=2)
     logs = jt.simulate(mdps, np.full((3, 2), 0.5), KEY, steps=20, seeds=2)

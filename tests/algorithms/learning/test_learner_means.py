@@ -108,7 +108,7 @@ def test_sarsa_reaches_its_own_fixed_point_and_not_the_optimum():
     assert out.metrics[names[1]] < 0.05 < 0.25 < out.metrics["q_error"]
 
 
-@pytest.mark.slow_except("per_decision")
+@pytest.mark.slow
 @pytest.mark.parametrize("importance", ["ordinary", "per_decision", "doubly_robust"])
 def test_one_episode_of_importance_sampling_is_unbiased(importance):
     algo = jt.MonteCarlo(policy=TARGET, behaviour=BEHAVIOUR, importance=importance, initial_v=1)

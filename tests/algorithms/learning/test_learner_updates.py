@@ -71,6 +71,7 @@ def test_expected_sarsa_for_another_policy(correction, share):
     assert_close(found.v, (TARGET * found.q).sum(1))
 
 
+@pytest.mark.slow_except("0.7")
 @pytest.mark.parametrize("decay", [0, 0.7])
 def test_traces(decay):
     linear = jt.Linear(FEATURES, initial_weights=[1, -1])
