@@ -124,7 +124,8 @@ class Job:
             each = math.ceil(total / math.ceil(total / most / devices) / devices)
             grain = 2 ** max(each.bit_length() - 2, 0)  # 1, 2, 3, 4, 6, 8, 12, ...
             return math.ceil(each / grain) * grain * devices
-        width, shares = self._block, _GROWTH
+        # Here unused places cost next to nothing, so a part of a batch shares the whole's code.
+        width, shares, total = self._block, _GROWTH, math.prod(batch.shape)
         rows = min((rows for rows in batch.rows if rows > 1), default=total)
         while (
             total > width * shares

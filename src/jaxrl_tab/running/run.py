@@ -126,7 +126,7 @@ def run(
         + 10.0 * mdp.transition_size * (1 + bool(asked.items) * len(marks)),
     )
     counted = episodes is not None and not traced and not is_rehearsal()
-    if counted and math.prod(batch) * seeds > _RUNS_BEFORE_TRIAL and algo.horizon is None:
+    if counted and fuses and math.prod(batch) * seeds > _RUNS_BEFORE_TRIAL and algo.horizon is None:
         # If episodes get stuck, say so after one run and not after all.
         _require_finished(launch(only=[0])[0], int(marks[-1]))
     state, measured, diverged = launch(description="run")
