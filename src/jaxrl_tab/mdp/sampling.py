@@ -118,12 +118,12 @@ class Sampler(NamedTuple):
         """
         mdp, tables = self
         shape = mdp.num_states, mdp.num_actions, tables.tickets.shape[1]
-        plain = tables.next_states is not None and tables.extra_tickets is None
-        if not (plain and _is_heavy(tables.tickets) and shape[1] * shape[2] <= _SCANNED):
+        if tables.next_states is None or tables.extra_tickets is not None:
             return None
-        return tuple(
-            entry_at(x.reshape(shape), state) for x in (tables.tickets, tables.next_states)
-        )  # type: ignore[return-value,union-attr]
+        if not _is_heavy(tables.tickets) or shape[1] * shape[2] > _SCANNED:
+            return None
+        tickets, next_states = tables.tickets.reshape(shape), tables.next_states.reshape(shape)
+        return entry_at(tickets, state), entry_at(next_states, state)
 
     def _with_overflow(self, pair: Array, ticket: Array, regular: Array) -> Array:
         tickets, extra, bounds = self.tables[:3]
