@@ -54,8 +54,10 @@ def irregular(table: pd.DataFrame) -> pd.DataFrame:
     return shuffled(table.assign(state=pair // 4, action=pair % 4, probability=probability))
 
 
+TITLED = "integer ids, below a title"
 FORMS = {
     "integer ids": lambda table: table,
+    TITLED: lambda table: table,
     "word ids": with_words,
     "integer ids, short numbers": with_short_numbers,
     "integer ids, shuffled rows": shuffled,
@@ -80,10 +82,13 @@ def main() -> None:
         path = Path(directory, "model.csv")
         for name, form in FORMS.items():
             written = form(table)
-            written.to_csv(path, index=False)
+            title = "# A Garnet\n" if name == TITLED else ""
+            path.write_text(title, encoding="utf-8")
+            written.to_csv(path, index=False, mode="a")
             mean = (written.probability * written.reward).sum() / (len(table) / 4)
             np.testing.assert_allclose(np.mean(load(path).rewards, dtype=float), mean, rtol=1e-5)
-            sides = {"pandas": pd.read_csv, "load": load}
+            sides = {"pandas": functools.partial(pd.read_csv, skiprows=title.count("\n"))}
+            sides["load"] = load
             best = harness.best_times({x: functools.partial(f, path) for x, f in sides.items()})
             ratio = f"{best['load'] / best['pandas']:.1f}\N{MULTIPLICATION SIGN}"
             size = f"{path.stat().st_size / 1e6:.0f} MB"

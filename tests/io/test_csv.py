@@ -277,3 +277,22 @@ def test_a_large_file_and_a_fault_at_its_end(tmp_path, prefix):
     path.write_text(text + f"{prefix}0,1,{prefix}0,0.5,0\n", "utf-8")
     with pytest.raises(jt.ModelError, match=f"line {count + 2}: .*sum to 0.5"):
         jt.load(path, 0.5)
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        b"# a ring\n",
+        b"\xef\xbb\xbfRing,,,,,,,\r\n\r\n \r\n",
+        b"\n\n",
+        b'The "ring\nof states\n',
+        b'"two\nlines"\n',
+        b"one\rtwo\n",
+        b"caf\xe9\n",
+    ],
+)
+def test_a_title_costs_a_large_file_no_row(tmp_path, title):
+    count, path = 60_000, tmp_path / "ring.csv"
+    rows = (f"{i},0,{(i + 1) % count},1.{'0' * 80},{i}\n" for i in range(count))
+    path.write_bytes(title + (HEADER + "".join(rows)).encode())
+    np.testing.assert_array_equal(jt.load(path, 0.5).rewards[:, 0], np.arange(count))

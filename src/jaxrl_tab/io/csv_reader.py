@@ -34,6 +34,7 @@ from jaxrl_tab.io.table import (
 
 _DELIMITERS = ",;\t| "
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_PLAIN_LINE = re.compile('[^"\N{REPLACEMENT CHARACTER}]*\n')
 _HEADER_SEARCH_LINES = 1000
 _SAMPLE_ROWS = 200
 _WIDEST_FIXED_CELL = 64
@@ -79,6 +80,11 @@ class _File:
         if "".join(row[1:]).strip():
             return row[1:] != self.header[1:]
         return "".join(row).strip()[:1] not in ("", "#", "`")
+
+    def has_plain_title(self) -> bool:
+        """Whether pandas, too, would count the lines above the header and could skip them."""
+        title = itertools.islice(_LINE.finditer(self.data), self.header_line - 1)
+        return all(_PLAIN_LINE.fullmatch(x[0].decode(errors="replace")) for x in title)
 
     def where(self, row: int) -> str:
         """The line of an outcome."""
@@ -141,7 +147,7 @@ def _read_regular(file: _File, path: Path | None, decimal: str | None) -> Table 
     if decimal == file.delimiter:
         return None
     # Only a path lets pandas read on every core.
-    source = path if path and file.header_line == 1 else file.data[file.body :]
+    source = path if path and file.has_plain_title() else file.data[file.body :]
     ids = [file.columns[name] for name in IDS if name in file.columns]
     # Without a known decimal mark, 1.234 is a sure number only where commas part the cells.
     kinds = dict.fromkeys(NUMBERS, "if" if decimal or file.delimiter == "," else "i")
@@ -181,6 +187,7 @@ def _read_frame(
                 sep=file.delimiter,
                 decimal=decimal,
                 header=0 if isinstance(source, Path) else None,
+                skiprows=file.header_line - 1 if isinstance(source, Path) else 0,
                 names=range(len(file.header)),
                 dtype=dtypes or None,  # type: ignore[arg-type]
                 na_filter=False,
