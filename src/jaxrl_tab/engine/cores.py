@@ -7,9 +7,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxrl_tab.engine import one_kernel
+from jaxrl_tab.engine import one_kernel, packing
 from jaxrl_tab.engine.jobs import Job, Runner
 from jaxrl_tab.engine.kernels import entry
 from jaxrl_tab.engine.windows import Batch, Positions, host_rows, host_window
@@ -80,6 +81,17 @@ class CoreJob(Job):
 
         return run
 
+    def unpacked(self, chunk: list[Array], count: int) -> list[Any]:
+        """The narrowest calls may have packed their results."""
+        if len(chunk) == len(self.results):
+            return super().unpacked(chunk, count)
+        rows = np.asarray(chunk[0])
+        return [rows[:count, columns] for columns in self._columns]
+
+    @functools.cached_property
+    def _columns(self) -> list[slice]:
+        return packing.columns(self.results)
+
     def _jitted(self) -> Any:
         whole = functools.partial(one_kernel.call, self._chunk)
         return jax.jit(whole if self.kernel.fused else self._chunk)
@@ -93,6 +105,7 @@ class CoreJob(Job):
 
     def _chunk(self, leaves: list[Any], slots: Any, count: Any) -> list[Any]:
         axes, lanes, block = self.signature.axes, self.kernel.lanes, self._block
+        packs = self.kernel.fused and len(slots) == block and packing.can_pack(self.results)
 
         def take(slot: Array) -> tuple[Any, tuple[Array, ...]]:
             rows = [entry(x, slot[axes + i]) for i, x in enumerate(self._varying(leaves))]
@@ -100,7 +113,8 @@ class CoreJob(Job):
 
         def apply(taken: list[Any]) -> list[Any]:
             members, indices = map(list, zip(*taken, strict=True))
-            return self.kernel.apply(members, self._shared(leaves), indices)  # type: ignore[no-any-return]
+            results: list[Any] = self.kernel.apply(members, self._shared(leaves), indices)
+            return list(map(packing.packed, results)) if packs else results
 
         if block == lanes:
             results = _each(lambda group: apply(list(map(take, group))), slots, count, lanes)

@@ -66,6 +66,10 @@ class Job(abc.ABC):
     def _chunk(self, leaves: list[Any], slots: Any, count: Any) -> list[Any]:
         """The leaves of the results for the first `count` of a piece's `slots`."""
 
+    def unpacked(self, chunk: list[jax.Array], count: int) -> list[Any]:
+        """A view of each result of the first `count` members, maybe flat and in a wider dtype."""
+        return [np.asarray(x)[:count] for x in chunk]
+
     def jaxpr(self, *, anew: bool) -> Any:
         """The code for one member: as it was traced, or `anew` with today's global variables."""
         kernel = dataclasses.replace(self.kernel) if anew else self.kernel

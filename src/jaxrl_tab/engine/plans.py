@@ -17,7 +17,7 @@ from jaxrl_tab.engine.devices import DeviceJob
 from jaxrl_tab.engine.jobs import Job
 from jaxrl_tab.engine.kernels import Kernel
 from jaxrl_tab.engine.progress import Progress
-from jaxrl_tab.engine.windows import Batch, Positions, Signature
+from jaxrl_tab.engine.windows import Batch, Positions, Signature, host_rows, host_window
 from jaxrl_tab.engine.workers import BRIEF_WORK, share_out
 from jaxrl_tab.errors import TooLargeError
 from jaxrl_tab.precision import float64
@@ -60,10 +60,11 @@ class Plan:
         self._step, self._workers = self.job.schedule(self._width, total, work)
         self._is_brief = total * work < BRIEF_WORK
         self._shapes = [leading + x.shape for x in self.job.results]
+        self._dtypes = [x.dtype for x in self.job.results]
 
     def zeros(self) -> list[Any]:
         """Results without running anything."""
-        return [np.zeros(s, x.dtype) for s, x in zip(self._shapes, self.job.results, strict=True)]
+        return list(map(np.zeros, self._shapes, self._dtypes))
 
     def on_host(self, leaves: list[Any], positions: Positions, label: str | None) -> list[Any]:
         """Fill NumPy arrays chunk by chunk, so that the device never holds more than a few."""
@@ -73,8 +74,9 @@ class Plan:
         results = [memory.aligned_empty((total, *x.shape), x.dtype) for x in self.job.results]
 
         def fill(start: int, stop: int) -> None:
-            for result, part in zip(results, run(positions[start:stop]), strict=True):
-                result[start:stop] = np.asarray(part)[: stop - start]
+            parts = self.job.unpacked(run(positions[start:stop]), stop - start)
+            for result, part in zip(results, parts, strict=True):
+                result[start:stop] = part.reshape(len(part), *result.shape[1:])
 
         progress = None if self._is_brief else Progress(label, total)
         share_out(fill, total, self._step, self._workers, progress)
@@ -91,20 +93,29 @@ class Plan:
     def repeated(self, shared: list[Any], label: str | None) -> Callable[[list[Any]], Any]:
         """The results for the whole batch, as a function of the batched leaves."""
         unflatten, members = self.job.structure.unflatten, range(self._total)
-        compiled = self.job.compiled(self._width)
-        if self._total == 1 and self._is_brief:
-            _, *piece = self._batch.piece(members, self._width, in_order=False)
-            return lambda leaves: unflatten(self._copied(compiled(leaves + shared, *piece)))
 
-        def call(leaves: list[Any]) -> Any:
+        def in_chunks(leaves: list[Any]) -> Any:
             with float64():
                 return unflatten(self.on_host(leaves + shared, members, label))
 
-        return call
+        if not (self._is_brief and self._total <= self._step):
+            return in_chunks
+        compiled, batch = self.job.compiled(self._width), self._batch
+        rows, *piece = batch.piece(members, self._width, in_order=False)
+        windows = list(zip(batch.varying, rows, strict=True))
+
+        def at_once(leaves: list[Any]) -> Any:
+            leaves = leaves + shared
+            for i, own in windows:
+                leaves[i] = host_window(host_rows(leaves[i], batch.rank), own, self._width)
+            with jax.enable_x64(True):
+                return unflatten(self._copied(compiled(leaves, *piece)))
+
+        return at_once
 
     def _copied(self, chunk: list[Any]) -> list[Any]:
-        parts, total = zip(chunk, self._shapes, strict=True), self._total
-        return [np.asarray(x)[:total].reshape(shape).copy() for x, shape in parts]
+        parts = zip(self.job.unpacked(chunk, self._total), self._dtypes, self._shapes, strict=True)
+        return [x.astype(dtype, "C").reshape(shape) for x, dtype, shape in parts]
 
 
 cached_plan = functools.lru_cache(maxsize=16)(Plan)
