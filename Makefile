@@ -1,11 +1,11 @@
 # Each target first installs what it needs into $(VENV). `make test PYTHON=... VENV=...` picks another.
 VENV ?= .venv
 PYTHON ?= python3
-# `make test MARKS=` runs the slow tests too.
+# `make test MARKS=` runs every test, with optimised code.
 MARKS ?= not slow
-# The quick tests spend their time compiling, so LLVM does not optimise for them. A full run does.
-ifeq ($(MARKS),not slow)
-test: export XLA_FLAGS += --xla_backend_optimization_level=0
+# Tests spend most of their time compiling, and LLVM's optimiser doubles it.
+ifeq ($(firstword $(MARKS)),not)
+test: export JAX_DISABLE_MOST_OPTIMIZATIONS = 1
 endif
 BIN := $(VENV)/bin
 
@@ -51,4 +51,4 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev $(VENV)/.bench $(VENV)/.docs: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[$*]'
-	touch $@ $(VENV)/.base
+	touch $@ $(VENV)/.base $(if $(filter dev,$*),$(VENV)/.docs)

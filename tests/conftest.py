@@ -8,6 +8,17 @@ from hypothesis import HealthCheck, settings
 
 from jaxrl_tab.engine import plans
 
+# `.ci/run` optimises the code of these, since they test how it rounds or spend their time in it.
+CORE = {"engine", "ops", "running", "solving"}
+LONG_RUNS = {
+    "test_accelerator",
+    "test_estimators",
+    "test_gradient",
+    "test_learner_figures",
+    "test_learner_means",
+    "test_regret",
+}
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -31,6 +42,14 @@ def pytest_pycollect_makeitem():
             if not any(case.callspec.id in matches for matches in quick):
                 case.add_marker("slow")
     return made
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        folder = item.path.relative_to(Path(__file__).parent).parts[0]
+        if folder in CORE or (item.path.stem in LONG_RUNS and item.get_closest_marker("slow")):
+            item.add_marker("optimised")
 
 
 @pytest.fixture

@@ -16,17 +16,24 @@ from jaxrl_tab.ops.linear import without_host
 from tests.algorithms.test_contract import ALGORITHMS, KEY, MASK, assert_close, models
 
 APART = jax.make_user_context(False)  # Keeps those traces out of the other tests' caches.
+UNOPTIMISED = "jax_disable_most_optimizations"
 every_algorithm = pytest.mark.parametrize("algo", ALGORITHMS, ids=lambda algo: type(algo).__name__)
 
 
 @contextlib.contextmanager
 def as_on_a_gpu():
-    """The library then traces the loops that it would on a card, and this CPU runs them."""
+    """The library then traces the loops that it would on a card, and this CPU runs them.
+
+    A card has a compiler of its own, so optimising them for this CPU would show nothing.
+    """
     plans.forget()
+    before = jax.config.read(UNOPTIMISED)
+    jax.config.update(UNOPTIMISED, True)
     try:
         with APART(True), mock.patch.object(jax, "default_backend", return_value="gpu"):
             yield
     finally:
+        jax.config.update(UNOPTIMISED, before)
         plans.forget()
 
 
@@ -39,6 +46,7 @@ def assert_stays_on_a_gpu(call):
     assert not [x for x in ("callback", "stablehlo.send", "outfeed", "lapack") if x in code]
 
 
+@pytest.mark.slow_except("ValueIteration", "CPI0", "QLearning0", "RMax", "PolicyGradient0")
 @every_algorithm
 def test_a_run_lowers_for_cuda_with_no_call_to_the_host(algo):
     mdps = models("successors", (2,))

@@ -57,7 +57,7 @@ def assert_close(found, expected):
     )
 
 
-@pytest.mark.slow_except("ValueIteration", "API0", "QLearning0", "RMax", "NaturalPolicyGradient")
+@pytest.mark.slow_except("ValueIteration", "QLearning0")
 def test_one_result_eagerly_and_under_jit_vmap_and_either_layout(algo, x64):
     mdps = models("dense", (2,))
     batched = jax.jit(jax.vmap(four_steps, (None, 0)))(algo, mdps)

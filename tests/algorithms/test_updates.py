@@ -94,6 +94,7 @@ def test_rank_one_value_iteration():
     assert_follows(path(jt.RankOneValueIteration(initial_v=START))[0], update)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", [jt.AndersonValueIteration(), jt.MomentumValueIteration()])
 def test_accelerated_planners_are_safe_on_a_ring_and_fast_on_a_reversible_chain(algo):
     ring = models.ring(np.random.default_rng(0), 1, 12).build(0.99)[0]

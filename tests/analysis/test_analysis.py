@@ -128,6 +128,7 @@ def brute_diameter(P):
     return times[~np.eye(4, dtype=bool)].max()
 
 
+@pytest.mark.slow
 def test_the_diameter_is_that_found_by_trying_every_policy():
     P, R = hard_arrays(0)
     expected = np.array([brute_diameter(member) for member in P])
@@ -157,6 +158,7 @@ def test_a_large_model_that_does_not_communicate_needs_no_solve():
     assert analysis.diameter(walk(np.full(100_000, 0.5), np.zeros(100_000))) == np.inf
 
 
+@pytest.mark.slow
 def test_action_gaps_under_each_criterion():
     q = R + 0.9 * P @ V_STAR[0.9]
     expected = q.max(-1, keepdims=True) - q
@@ -186,6 +188,7 @@ def test_an_action_that_lowers_the_gain_has_no_finite_gap():
     assert analysis.action_gaps(mdp, criterion="average").tolist() == [[0, np.inf], [0, 2]]
 
 
+@pytest.mark.slow
 def test_the_bias_span_of_periodic_and_multichain_policies():
     P, R = hard_arrays(1)
     limits = np.array([cesaro(matrix) for matrix in P[:, :, 0]])
@@ -202,6 +205,7 @@ def test_the_optimal_bias_span_counts_an_end_but_not_padding():
     np.testing.assert_allclose(analysis.bias_span(batch), [4 / 3, 3, 4 / 5], atol=1e-7)
 
 
+@pytest.mark.slow
 @settings(max_examples=3)
 @given(seed=st.integers(0, 1000))
 def test_the_mismatch_of_two_policies(seed):

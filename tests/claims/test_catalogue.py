@@ -65,7 +65,7 @@ def test_an_extremal_mdp_has_its_closed_form(name, example, ratio):
     assert max(exact_ratios(claim, claim.examples[example])) == ratio
 
 
-@pytest.mark.slow_except("simulation-lemma/*")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

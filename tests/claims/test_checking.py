@@ -24,6 +24,7 @@ def greedy_loss(constant):
     return claim
 
 
+@pytest.mark.slow
 def test_search_attains_a_true_bound_and_does_not_pass_it():
     report = claims.check(greedy_loss(2), KEY, cases=2000, rounds=1)
     assert (report.verdict, report.counterexample) == ("holds", None)
@@ -48,6 +49,7 @@ def test_a_counterexample_is_in_small_fractions_and_replays_and_numpy_agrees():
     assert float(replayed.left) > float(replayed.right)
 
 
+@pytest.mark.slow
 def test_a_counterexample_sheds_the_states_and_actions_that_it_does_not_need():
     @claims.given(mdp=claims.mdps(states=(1, 9), actions=(1, 3), rewards=(0, 1)))
     def few_states_pay(mdp):

@@ -93,12 +93,14 @@ def start(*args):
     return subprocess.Popen([sys.executable, *args], text=True, **pipes)
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_silent():
     with start("-m", "jaxrl_tab", "solve", "m.csv", "--discount", "0.5") as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == ("", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.parametrize(
     ("wait", "output"), [("threading.Event().wait()", "kept\n"), ("spin(0.5).item()", None)]

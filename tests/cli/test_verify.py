@@ -80,6 +80,7 @@ def test_a_refuted_claim_exits_with_1_and_its_page_has_code_that_replays(verify,
         assert names["case"]["mdp"].rewards.sum() * names["case"]["n"] == 20
 
 
+@pytest.mark.slow
 def test_a_surviving_control_exits_with_1(verify):
     control = "@square_is_smaller.control\ndef weak(x):\n    return claims.at_most(x, 2)\n"
     status, output, _ = verify(TRUE + control)

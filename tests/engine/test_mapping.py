@@ -75,6 +75,7 @@ def test_members_may_be_keys():
     np.testing.assert_array_equal(found, jax.vmap(draw, (0, None, None))(keys, (), ()))
 
 
+@pytest.mark.slow
 def test_callers_on_several_threads_all_get_float64():
     with ThreadPoolExecutor(4) as pool:
         found = pool.map(lambda discount: jt.solve(model_m([discount] * 500)).v, V_STAR)

@@ -36,6 +36,7 @@ def assert_same(first, second, atol=0.0):
         np.testing.assert_allclose(np.asarray(ours), np.asarray(theirs), rtol=0, atol=atol)
 
 
+@pytest.mark.slow_except("garnet")
 @each_family
 def test_rows_are_float64_distributions(name):
     P, R = make(name, batch=MANY).to_dense()
@@ -77,6 +78,7 @@ def test_shape_chunks_and_strategy_change_no_member():
         assert_same(make("garnet", batch=6), flat, atol=1e-15)
 
 
+@pytest.mark.slow
 def test_the_pure_form_gives_the_members_of_the_family(x64):
     key = jt.engine.derive(KEY, jt.engine.Stream.FAMILY, 2)
     member = jax.jit(lambda c: jt.envs.members.dirichlet(key, **SIZES, concentration=c))

@@ -263,6 +263,7 @@ def test_paths(tmp_path):
         jt.load(str(path), 0.9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["", "state_number_"])
 def test_a_large_file_and_a_fault_at_its_end(tmp_path, prefix):
     count, path = 300_000, tmp_path / "ring.csv"
@@ -279,6 +280,7 @@ def test_a_large_file_and_a_fault_at_its_end(tmp_path, prefix):
         jt.load(path, 0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "title",
     [

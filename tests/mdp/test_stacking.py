@@ -60,6 +60,7 @@ def test_each_member_is_its_model_with_padding(cases):
             assert discount == model.discount
 
 
+@pytest.mark.slow
 def test_values_are_kept_under_every_criterion():
     river = jt.envs.river_swim(discount=0.9)
     batch = jt.stack([model_m(), river, jt.envs.forest()])

@@ -70,7 +70,7 @@ def with_a_hub(rng, _, states):
     return jt.MDP.from_dense(rows, rng.random((states, 2)), [0.9999])
 
 
-@pytest.mark.slow_except("lu*")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "sizes"),
     [

@@ -32,14 +32,15 @@ def test_a_learner_does_not_depend_on_the_size_of_its_study(mdps, whole):
     np.testing.assert_allclose(side_by_side.state.q, whole.state.q[:3], rtol=1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "algo",
     [
         jt.QLearning(),
-        pytest.param(ALGO, marks=pytest.mark.slow),
-        pytest.param(jt.ExpectedSARSA(temperature=0.3), marks=pytest.mark.slow),
-        pytest.param(jt.DoubleQLearning(step_size=jt.VisitPower()), marks=pytest.mark.slow),
-        pytest.param(jt.TD(policy=np.full((6, 3), 1 / 3)), marks=pytest.mark.slow),
+        ALGO,
+        jt.ExpectedSARSA(temperature=0.3),
+        jt.DoubleQLearning(step_size=jt.VisitPower()),
+        jt.TD(policy=np.full((6, 3), 1 / 3)),
     ],
 )
 def test_a_long_study_whose_runs_are_interleaved_has_the_same_bits(algo, mdps):
@@ -92,6 +93,7 @@ def test_run_is_the_bound_step_on_folded_keys(mdps, whole, x64):
     np.testing.assert_allclose(last.q, whole.state.q[5, 2], rtol=1e-11)
 
 
+@pytest.mark.slow
 def test_run_inside_a_callers_jit(mdps, whole, x64):
     inside = jax.jit(lambda key: jt.run(ALGO, mdps[:2], key, steps=700, records=3).state.q)(KEY)
     np.testing.assert_allclose(inside, whole.state.q[:2, :1], rtol=1e-11)

@@ -65,6 +65,7 @@ def test_step_t_gets_the_run_key_folded_with_t(mdps, x64):
     assert out.state.draw[3, 1] == pytest.approx(float(jax.random.normal(key)), rel=1e-14)
 
 
+@pytest.mark.slow
 def test_both_strategies_agree(mdps):
     with jt.engine.configure(strategy="vmap", chunk_size=4):
         side_by_side = noisy(mdps[:5], seeds=2)
@@ -109,6 +110,7 @@ def test_masked_actions_do_not_count_as_errors():
     assert out.metrics["q_error"] < 1e-12
 
 
+@pytest.mark.slow
 def test_metrics_at_discount_1():
     mdp = jt.MDP.from_dense(
         [[[1, 0], [0, 1]], [[0, 1], [0, 1]]], [[-1, -3], [0, 0]], 1, terminal=[0, 1]

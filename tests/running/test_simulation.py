@@ -40,6 +40,7 @@ def test_steps_follow_the_policy_and_the_model(layout):
             assert_frequencies(path.next_states[here], P[state, action])
 
 
+@pytest.mark.slow
 def test_a_trajectory_depends_on_key_member_and_seed_alone():
     mdps = model_m([0.9, 0.9, 0.9], reward_noise=1.0)
     full = jt.simulate(mdps, MIXED, KEY, **MANY)
@@ -125,6 +126,7 @@ def test_wide_rows_many_actions_and_impossible_outcomes():
         assert_frequencies(draws, row)
 
 
+@pytest.mark.slow
 def test_a_hub_with_many_successors_keeps_each_outcome_and_its_reward():
     spokes = np.arange(1, 3000)
     chances = np.where(spokes % 100 == 0, spokes, 0) / 43500

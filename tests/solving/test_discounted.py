@@ -32,19 +32,7 @@ def test_model_m_in_float64_with_x64_off(layout, discount):
     assert not jax.config.jax_enable_x64
 
 
-@pytest.mark.slow_except(
-    "value_iteration",
-    "q_value_iteration",
-    "policy_iteration",
-    "modified*",
-    "gauss_seidel",
-    "an*",
-    "momentum",
-    "rank_one",
-    "vi",
-    "Policy*",
-    "ValueIteration",
-)
+@pytest.mark.slow_except("value_iteration", "policy_iteration", "vi", "*Iteration")
 @pytest.mark.parametrize("method", [*METHODS, "vi", "Policy Iteration", jt.ValueIteration])
 def test_every_method_with_its_defaults(method):
     solution = jt.solve(model_m([0.99, 0.999]), method=method)
@@ -160,6 +148,7 @@ def test_dense_rows_with_few_outcomes_are_not_charged_for_their_zeros():
     assert jt.solve(jt.MDP.from_dense(P, R, 0.9999), tol=2e-6).converged
 
 
+@pytest.mark.slow
 def test_a_warm_start_saves_iterations():
     mdps = jt.MDP.from_dense(*random_arrays(3, 6, 3, (4,)), 0.99)
     cold = jt.solve(mdps, tol=1e-9)

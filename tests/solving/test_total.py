@@ -46,6 +46,7 @@ def test_agrees_with_the_linear_program_and_refuses_only_what_has_no_total(model
     assert 500 < solution.converged.sum() < 900
 
 
+@pytest.mark.slow
 def test_the_policy_earns_v_within_the_bound_in_exact_arithmetic(models, solution):
     for i in np.flatnonzero(solution.converged)[::5]:
         gain, total = hard.exact_gain_and_bias(
@@ -61,6 +62,7 @@ def test_no_action_improves_beyond_rounding(solution):
     assert (bound <= 1e-8 * abs(v).max(-1)).all()
 
 
+@pytest.mark.slow
 def test_evaluation_is_within_its_bound_or_names_the_divergence(models):
     shares = np.random.default_rng(2).integers(0, 3, models.mask.shape) * models.mask
     shares = np.where(shares.any(-1, keepdims=True), shares, models.mask)

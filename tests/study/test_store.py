@@ -130,6 +130,7 @@ def test_a_family_of_files_is_known_by_its_models(path, tmp_path):
         run(100)
 
 
+@pytest.mark.slow
 def test_a_function_is_known_by_what_it_computes(path, computed):
     def weighted(weights):
         return lambda _, state: jax.jit(lambda v: jax.nn.relu(v) @ weights)(state.v)

@@ -90,7 +90,7 @@ def in_numpy(key, scale):
     return jt.MDP.from_dense(scale * rng.dirichlet(np.ones(5), (5, 2)), rng.random((5, 2)), 0.9)
 
 
-@pytest.mark.slow_except("traceable")
+@pytest.mark.slow
 @pytest.mark.parametrize("function", [traceable, in_numpy])
 def test_a_family_from_a_function_of_your_own(function, tmp_path):
     with jax.enable_x64(True):
@@ -112,6 +112,7 @@ def test_a_table_for_each_mdp_is_cut_with_them():
     np.testing.assert_array_equal(study(garnets(6), algo)["v_error"], [by_run(algo, garnets(6))])
 
 
+@pytest.mark.slow
 def test_learners_by_episode_on_a_named_mdp():
     options = {"episodes": 6, "seeds": 2, "records": 2, "metrics": "q_error"}
     walks = jt.family(jt.envs.random_walk, left_reward=jt.grid(0.0, -1.0))

@@ -88,6 +88,7 @@ def test_noise_has_its_size(distribution, variance):
     assert (abs(errors).max() <= 2) == (distribution == "uniform")
 
 
+@pytest.mark.slow
 def test_sampled_estimates_are_unbiased_where_episodes_end():
     mdp, going_on = model(ending=True)
     state = first_states(Sampled(samples=600, labels="roll_out"), mdp, 400, initial_policy=POLICY)

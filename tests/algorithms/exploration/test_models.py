@@ -19,6 +19,7 @@ ENDING = jt.MDP.from_dense(
 )
 
 
+@pytest.mark.slow
 def test_a_log_gives_its_own_frequencies_and_their_exact_solution():
     log = jt.Log.of(jt.simulate(ENDING, jt.uniform_policy(ENDING), KEY, steps=400))
     state = jt.run(jt.CertaintyEquivalence(source=log), ENDING, KEY, steps=400).state
@@ -62,6 +63,7 @@ def test_certainty_equivalence_finds_total_rewards_and_records_change_nothing():
     jax.tree.map(np.testing.assert_array_equal, once, often)
 
 
+@pytest.mark.slow
 def test_dyna_learns_from_fewer_steps_than_q_learning_and_is_that_without_planning():
     def error(algo):
         out = jt.run(algo, ENDING, KEY, steps=1000, seeds=32, metrics="q_error")

@@ -22,6 +22,7 @@ def psrl_on_the_river():
     )
 
 
+@pytest.mark.slow
 def test_psrl_has_the_published_regret():
     regret = psrl_on_the_river().metrics["regret"][:, -1]
     assert 40 < regret.mean() < 100
@@ -73,7 +74,7 @@ def test_confidence_sets_cover_as_promised_and_narrow_ones_do_not(widths):
     assert always_covered(0.05) < 0.5
 
 
-@pytest.mark.slow_except("bernstein", "model-free")
+@pytest.mark.slow_except("model-free")
 @pytest.mark.parametrize(
     ("make", "scale"),
     [

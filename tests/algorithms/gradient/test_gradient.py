@@ -56,6 +56,7 @@ def test_the_mean_reinforce_gradient_matches_autodiff(discount, entropy, x64):
     assert spread[True] < 0.8 * spread[False]
 
 
+@pytest.mark.slow
 def test_reinforce_estimates_the_values_of_its_policy():
     algo = jt.REINFORCE(step_size=0, forgetting=0, entropy=0.3, initial_policy=POLICY)
     mdp, going_on = model(ending=True)
@@ -131,6 +132,7 @@ def test_entropy_leads_to_the_soft_optimum(algo):
     np.testing.assert_allclose(state.v[0], best.v, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_an_optimiser_is_a_function_of_the_step_size_or_finished(x64):
     optimizer, logits = optax.adamw(0.3), np.log(POLICY)
     memory, gradient = optimizer.init(logits), jax.jit(softmax_gradient)

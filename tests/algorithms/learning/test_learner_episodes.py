@@ -31,7 +31,7 @@ def hop(ends):
     )
 
 
-@pytest.mark.slow_except("<lambda>0", "<lambda>3", "<lambda>5")
+@pytest.mark.slow_except("<lambda>0")
 @pytest.mark.parametrize("make", LEARNERS)
 def test_a_cut_bootstraps_an_end_does_not_and_nothing_reaches_across(make):
     out = jt.run(make(horizon=1), jt.stack([hop(False), hop(True)]), KEY, steps=7)

@@ -40,7 +40,7 @@ def test_one_step_by_hand():
     assert after(jt.TD(policy=[1, 1], initial_v=[1, 4], **options)).v.tolist() == [4, 4]
 
 
-@pytest.mark.slow_except("3")
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [1, 3])
 @given(cuts=st.sets(st.integers(1, 29), max_size=8), seed=st.integers(0, 99))
 @settings(max_examples=8)
@@ -95,7 +95,7 @@ def test_lambda_0_is_the_one_step_method(kind):
     assert_close(traced, one_step)
 
 
-@pytest.mark.slow_except("QLearning-*")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
@@ -171,7 +171,7 @@ def test_step_sizes(rate, at):
     assert_close(fitted(jt.QLearning, step_size=rate).q, q)
 
 
-@pytest.mark.slow_except("weighted-q-first", "doubly_robust-v-first")
+@pytest.mark.slow_except("weighted-q-first")
 @pytest.mark.parametrize(
     ("form", "estimate", "visits"),
     [
