@@ -28,13 +28,11 @@ def commands(page):
     return [shlex.split(call, comments=True) for call in calls if "--scheduler" not in call]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    [
-        pytest.param(page, id=page.name, marks=[] if page == README else pytest.mark.slow)
-        for page in (README, *MANUAL)
-        if blocks(page, "python|toml") or commands(page)
-    ],
+    [page for page in (README, *MANUAL) if blocks(page, "python|toml") or commands(page)],
+    ids=lambda page: page.name,
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

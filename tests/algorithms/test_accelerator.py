@@ -46,7 +46,7 @@ def assert_stays_on_a_gpu(call):
     assert not [x for x in ("callback", "stablehlo.send", "outfeed", "lapack") if x in code]
 
 
-@pytest.mark.slow_except("ValueIteration", "CPI0", "QLearning0", "RMax", "PolicyGradient0")
+@pytest.mark.slow_except("ValueIteration", "QLearning0")
 @every_algorithm
 def test_a_run_lowers_for_cuda_with_no_call_to_the_host(algo):
     mdps = models("successors", (2,))
@@ -84,6 +84,7 @@ def test_an_accelerators_last_resort_solves_a_ring(states, transposed, x64):
     np.testing.assert_allclose(x - 0.99 * moved, b, atol=1e-13)
 
 
+@pytest.mark.slow
 def test_bursts_stop_at_the_same_episode():
     mdp = jt.envs.random_walk()
     call = functools.partial(

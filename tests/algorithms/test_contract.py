@@ -75,6 +75,7 @@ def test_one_result_eagerly_and_under_jit_vmap_and_either_layout(algo, x64):
     assert path.q is None or np.isfinite(np.asarray(path.q)[:, MASK]).all()
 
 
+@pytest.mark.slow_except("False-*")
 @pytest.mark.parametrize("wide", [False, True])
 def test_the_state_keeps_its_shapes_and_the_callers_precision(algo, wide):
     with jax.enable_x64(wide):

@@ -99,6 +99,7 @@ def library(x):
     )
 
 
+@pytest.mark.slow_except("linear", "moved", "loops")
 @pytest.mark.parametrize(
     "function", [moved, ordered, irrational, linear, least_squares, loops, library]
 )

@@ -48,6 +48,7 @@ def test_an_error_that_has_reached_zero_is_not_summarised_as_a_share(first, high
     assert _last_interval(curves)["high"].item() == pytest.approx(high)
 
 
+@pytest.mark.slow
 def test_a_file_runs_into_a_store_and_a_figure(capsys):
     assert run(SWEEP) == 0
     options = {"steps": 4, "seeds": 2, "records": 2, "metrics": "residual"}

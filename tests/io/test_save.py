@@ -131,6 +131,7 @@ def test_formulas_stay_text(tmp_path):
 WORDS = st.text("'\"=+-@0017.,;eaA#é \t\r\n", max_size=4).filter(lambda x: x == x.rstrip())
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(st.lists(WORDS | st.integers(-9, 9), min_size=4, max_size=4, unique=True))
 def test_labels_and_their_order_survive_a_csv(tmp_path_factory, names):

@@ -62,6 +62,7 @@ def test_a_refusal_names_the_member():
         jt.MDP.from_dense(probs, rewards, 0.9)
 
 
+@pytest.mark.slow_except("mask-*")
 @layouts
 @pytest.mark.parametrize("how", ["mask", "pair reward", "outcome reward"])
 def test_a_masked_action_with_a_row_of_zeros(layout, how, x64):
@@ -236,6 +237,7 @@ def test_the_default_start_leaves_out_terminal_states():
     np.testing.assert_allclose(jt.solve(mdps).v, [[20 / 11, 0], V_STAR[0.9]], rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_shared_arrays_are_not_copied():
     probs, rewards = random_arrays(0, 50, 2)[0], np.random.default_rng(0).random((7, 50, 2))
     mdps = jt.MDP.from_dense(probs[None], rewards, np.array([[0.5], [0.9]]))

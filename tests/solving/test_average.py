@@ -31,6 +31,7 @@ def test_agrees_with_the_linear_program(models, solution):
     assert solution.error_bound.max() < 1e-7
 
 
+@pytest.mark.slow
 def test_gain_and_bias_are_those_of_the_policy_in_exact_arithmetic(models, solution):
     for i in range(0, COUNT, 6):
         gain, bias = hard.exact_gain_and_bias(

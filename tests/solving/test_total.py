@@ -56,6 +56,7 @@ def test_the_policy_earns_v_within_the_bound_in_exact_arithmetic(models, solutio
         assert abs(total - hard.fractions(solution.v[i])).max() <= solution.error_bound[i]
 
 
+@pytest.mark.slow
 def test_no_action_improves_beyond_rounding(solution):
     v, q, bound = (x[solution.converged] for x in (solution.v, solution.q, solution.error_bound))
     assert (abs(q.max(-1) - v).max(-1) <= 1e-14 * abs(v).max(-1)).all()

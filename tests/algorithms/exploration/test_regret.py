@@ -29,6 +29,7 @@ def test_psrl_has_the_published_regret():
     assert abs(regret.mean() - 56.1) < 3 * np.hypot(stats.sem(regret), 0.5)
 
 
+@pytest.mark.slow
 def test_realised_regret_is_the_best_return_less_the_rewards_and_has_the_same_mean():
     out = psrl_on_the_river()
     found = out.metrics
@@ -40,6 +41,7 @@ def test_realised_regret_is_the_best_return_less_the_rewards_and_has_the_same_me
     assert np.diff(found["mistakes"].mean(0))[-1] < found["mistakes"][:, 0].mean() / 50
 
 
+@pytest.mark.slow
 def test_ucrl2_has_the_published_regret():
     algo = jt.UCRL2(horizon=20, widths="released")
     regret = jt.run(algo, RIVER, KEY, steps=10_000, seeds=100, metrics="regret").metrics["regret"]
