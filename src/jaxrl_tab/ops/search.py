@@ -61,7 +61,8 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
     """Modified policy iteration whose depth follows the contraction that it sees.
 
     A policy that is still changing gets a rough evaluation, and one that has settled is evaluated
-    to the target. It gives up once it has cost, or is set to cost, as much as a few exact solves.
+    to the target, as is any where actions are many. It gives up once it has cost, or is set to
+    cost, as much as a few exact solves.
     """
     mdp = problem.mdp
     reach = mdp.discount / (1 - mdp.discount)
@@ -86,9 +87,9 @@ def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estim
         settled &= ties >= pace.ties
         limit = jnp.where(settled, 2 * pace.limit, _ROUGH_SWEEPS)
         goal = latest.target / reach / 2
-        goal = jnp.where(
-            settled, goal, jnp.maximum(goal, width * jnp.minimum(_ROUGH_GAIN, pace.rate**2))
-        )
+        if mdp.num_actions < _ROUGH_SWEEPS:  # With more, a backup outweighs a round of sweeps.
+            rough = width * jnp.minimum(_ROUGH_GAIN, pace.rate**2)
+            goal = jnp.where(settled, goal, jnp.maximum(goal, rough))
         chain = change_chain(mdp, _taking_turns(backup, latest.iterations), backup.residual)
         swept = extrapolated_sweeps(chain, can_end, width, pace.rate, goal, limit)
         spent = pace.spent + swept.sweeps + 2 * mdp.num_actions
