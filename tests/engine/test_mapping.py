@@ -146,3 +146,23 @@ def test_a_caller_may_have_disabled_jit():
     with jax.disable_jit():
         found = jt.engine.map_members(scaled, np.arange(3.0), 2.0, (3,), fused=True)
     assert found.tolist() == [0, 2, 4]
+
+
+def unchanged(member, _shared, _index):
+    return member
+
+
+@pytest.mark.parametrize("whole", [np.int32, np.int64])
+@pytest.mark.parametrize("size", [1, 5, 70])
+def test_small_results_keep_their_types_and_bits(size, whole):
+    rng = np.random.default_rng(0)
+    given = {
+        "wide": rng.choice([np.nan, -np.inf, -0.0, 1e300, 0.1], (size, 2, 3)),
+        "narrow": rng.random((size, 2), np.float32),
+        "whole": np.iinfo(whole).max - np.arange(size, dtype=whole),
+        "flag": rng.random((size, 4)) < 0.5,
+    }
+    found = jt.engine.map_members(unchanged, given, (), (size,), fused=True)
+    for name, x in given.items():
+        np.testing.assert_array_equal(found[name], x, strict=True)
+        assert found[name].tobytes() == x.tobytes() and found[name].flags.writeable
