@@ -298,3 +298,11 @@ def test_a_title_costs_a_large_file_no_row(tmp_path, title):
     rows = (f"{i},0,{(i + 1) % count},1.{'0' * 80},{i}\n" for i in range(count))
     path.write_bytes(title + (HEADER + "".join(rows)).encode())
     np.testing.assert_array_equal(jt.load(path, 0.5).rewards[:, 0], np.arange(count))
+
+
+@pytest.mark.parametrize("title", ["", "# a ring\n"])
+@pytest.mark.parametrize("names", ['more,"note', 'a"b,"note'])
+def test_a_quote_left_open_in_the_header_takes_no_row(tmp_path, title, names):
+    path, rows = tmp_path / "m.csv", (f'0,{i},0,1,{i},{"b" * 20_000},"a"\n' for i in range(60))
+    path.write_text(title + HEADER.replace("\n", f",{names}\n") + "".join(rows), "utf-8")
+    np.testing.assert_array_equal(jt.load(path, 0.5).rewards[0], np.arange(60))

@@ -81,10 +81,14 @@ class _File:
             return row[1:] != self.header[1:]
         return "".join(row).strip()[:1] not in ("", "#", "`")
 
-    def has_plain_title(self) -> bool:
-        """Whether pandas, too, would count the lines above the header and could skip them."""
-        title = itertools.islice(_LINE.finditer(self.data), self.header_line - 1)
-        return all(_PLAIN_LINE.fullmatch(x[0].decode(errors="replace")) for x in title)
+    def has_plain_top(self) -> bool:
+        """Whether pandas, too, would find the body on the line below the header."""
+        lines = itertools.islice(_LINE.finditer(self.data), self.header_line)
+        *title, header = (x[0].decode("utf-8-sig", "replace") for x in lines)
+        # A quote that the header leaves open would take in the next line.
+        rows = csv.reader([header, "next"], delimiter=self.delimiter, skipinitialspace=True)
+        is_closed = len(header) < csv.field_size_limit() - 4 and len(list(rows)) == 2
+        return is_closed and all(map(_PLAIN_LINE.fullmatch, title))
 
     def where(self, row: int) -> str:
         """The line of an outcome."""
@@ -147,7 +151,7 @@ def _read_regular(file: _File, path: Path | None, decimal: str | None) -> Table 
     if decimal == file.delimiter:
         return None
     # Only a path lets pandas read on every core.
-    source = path if path and file.has_plain_title() else file.data[file.body :]
+    source = path if path and file.has_plain_top() else file.data[file.body :]
     ids = [file.columns[name] for name in IDS if name in file.columns]
     # Without a known decimal mark, 1.234 is a sure number only where commas part the cells.
     kinds = dict.fromkeys(NUMBERS, "if" if decimal or file.delimiter == "," else "i")
