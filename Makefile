@@ -50,5 +50,5 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev $(VENV)/.bench $(VENV)/.docs: $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[$*]'
+	$(BIN)/python -m pip install -q $(PIP_FLAGS) -e '.[$*]'
 	touch $@ $(VENV)/.base $(if $(filter dev,$*),$(VENV)/.docs)

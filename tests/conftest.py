@@ -11,7 +11,11 @@ from jaxrl_tab.engine import plans
 # `.ci/run` optimises the code of these, since they test how it rounds or spend their time in it.
 CORE = {"engine", "ops", "running", "solving"}
 LONG_RUNS = {
+    "README.md",
+    "sweeps.md",
+    "3_api_to_cpi",
     "test_accelerator",
+    "test_actor_critic",
     "test_estimators",
     "test_gradient",
     "test_learner_figures",
@@ -48,7 +52,8 @@ def pytest_pycollect_makeitem():
 def pytest_collection_modifyitems(items):
     for item in items:
         folder = item.path.relative_to(Path(__file__).parent).parts[0]
-        if folder in CORE or (item.path.stem in LONG_RUNS and item.get_closest_marker("slow")):
+        is_long = item.get_closest_marker("slow") and any(x in item.nodeid for x in LONG_RUNS)
+        if folder in CORE or is_long:
             item.add_marker("optimised")
 
 

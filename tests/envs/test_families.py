@@ -69,6 +69,7 @@ def test_a_traced_key_gives_the_same_member_in_float32(name):
     assert_same(traced[1], make(name, first=3), atol=5e-7)
 
 
+@pytest.mark.optimised
 def test_shape_chunks_and_strategy_change_no_member():
     flat = make("garnet", batch=MANY)[:6]
     shaped = make("garnet", jax.random.PRNGKey(0), batch=(2, 3))

@@ -108,7 +108,7 @@ class Plan:
             leaves = leaves + shared
             for i, own in windows:
                 leaves[i] = host_window(host_rows(leaves[i], batch.rank), own, self._width)
-            with jax.enable_x64(True):
+            with float64():
                 return unflatten(self._copied(compiled(leaves, *piece)))
 
         return at_once

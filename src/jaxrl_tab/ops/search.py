@@ -60,9 +60,8 @@ def _taking_turns(backup: Backup, iteration: Array) -> Array:
 def by_sweeps(problem: Problem, stop: StopRule, v: Array | None = None) -> Estimate:
     """Modified policy iteration whose depth follows the contraction that it sees.
 
-    A policy that is still changing gets a rough evaluation, and one that has settled is evaluated
-    to the target, as is any where actions are many. It gives up once it has cost, or is set to
-    cost, as much as a few exact solves.
+    A policy that is still changing gets a few sweeps, and one that has settled is evaluated to the
+    target. It gives up once it has cost, or is set to cost, as much as a few exact solves.
     """
     mdp = problem.mdp
     reach = mdp.discount / (1 - mdp.discount)
